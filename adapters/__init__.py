@@ -1,0 +1,1 @@
+"""Everything that touches the outside: models, evaluation, task formats, the command line."""

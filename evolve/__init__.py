@@ -1,0 +1,1 @@
+"""The contracts, the run loop and the algorithms."""
