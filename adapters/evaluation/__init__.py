@@ -1,0 +1,1 @@
+"""Evaluating programs on this machine."""

@@ -1,0 +1,1 @@
+"""Confinement for code that nobody has read."""
