@@ -15,3 +15,7 @@ class MachineryError(GermlineError):
 
 class BudgetReached(GermlineError):
     """The run may start no more of this kind of work."""
+
+
+class Refused(Exception):
+    """A proposal makes no candidate. The message is the reason, which a model may be shown."""

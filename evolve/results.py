@@ -58,6 +58,8 @@ class Trajectory(Frozen):
     """Scores by task id, from an evaluator that runs many tasks at once."""
     feedback: str = ""
     usage: Usage = Field(default_factory=Usage)
+    usage_charged: bool = False
+    """Whether the gateway has already charged `usage` to the run's budget, call by call."""
     seconds: float = 0.0
     error_message: str | None = None
 
