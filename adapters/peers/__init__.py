@@ -1,0 +1,1 @@
+"""Runs ShinkaEvolve's and OpenEvolve's task folders unchanged."""
