@@ -1,0 +1,1 @@
+"""Model endpoints: their settings, the clients, and the gateway for confined code."""

@@ -1,0 +1,198 @@
+import asyncio
+import json
+import sys
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from germline.adapters.models import anthropic_messages
+from germline.adapters.models.openai_chat import without_reasoning
+from germline.adapters.models.wire import decode
+from germline.evolve.errors import SetupError
+from germline.evolve.results import Usage
+from support.model_server import Fault, Reply, ToolCall
+
+ASK = [{"role": "system", "content": "Be brief."}, {"role": "user", "content": "Hello"}]
+TOOLS = [{"type": "function", "function": {"name": "add", "parameters": {"type": "object"}}}]
+seeded = settings(derandomize=True, deadline=None, database=None, max_examples=60)
+
+
+async def test_a_reply_with_its_tokens_and_cost(serve, provider, key):
+    reply = Reply("Hi", reasoning="Hmm", input_tokens=1000, cached_tokens=400, output_tokens=50)
+    price = {"input": 10, "cached": 1, "output": 100}
+    model, server = serve(reply, provider=provider, price=price, extra_body={"top_k": 3})
+    result = await model.complete(ASK)
+
+    assert (result.output, result.truncated) == ("Hi", False)
+    assert result.messages == ({"role": "assistant", "content": "Hi"},)
+    assert result.usage == Usage(
+        calls=1, input_tokens=1000, cached_tokens=400, output_tokens=50, cost=0.0114
+    )
+    assert result.seconds > 0
+    (request,) = server.requests
+    assert (request.prompt, request.model, request.key) == ("Be brief.\nHello", "scripted", key)
+    assert request.body["top_k"] == 3
+    assert "temperature" not in request.body
+    assert (model.priced, model.secrets) == (True, (key,))
+
+
+async def test_reasoning_that_used_every_token(serve, provider):
+    model, _ = serve(Reply(None, reasoning="Hmm", truncated=True), provider=provider)
+    result = await model.complete(ASK)
+    assert (result.output, result.truncated) == ("", True)
+    assert (model.priced, result.usage.unpriced_calls) == (False, 1)
+
+
+async def test_tool_calls_go_round_with_their_reasoning(serve, provider):
+    calls = [ToolCall("add", {"a": 1}), ToolCall("add", {"a": 2})]
+    model, server = serve(Reply(tool_calls=calls, reasoning="Hmm"), "3", provider=provider)
+    (message,) = (await model.complete(ASK, tools=TOOLS)).messages
+    arguments = [json.loads(call["function"]["arguments"]) for call in message["tool_calls"]]
+    assert arguments == [{"a": 1}, {"a": 2}]
+
+    ids = [call["id"] for call in message["tool_calls"]]
+    results = [{"role": "tool", "tool_call_id": each, "content": "done"} for each in ids]
+    assert (await model.complete([*ASK, message, *results], tools=TOOLS)).output == "3"
+    sent = server.requests[1].body
+    if provider == "openai":
+        assert sent["messages"][2]["reasoning_content"] == "Hmm"
+        assert (sent["messages"][3:], sent["tools"]) == (results, TOOLS)
+    else:
+        _, assistant, user = sent["messages"]
+        assert assistant["content"] == [
+            {"type": "thinking", "thinking": "Hmm", "signature": "signed"},
+            {"type": "tool_use", "id": ids[0], "name": "add", "input": {"a": 1}},
+            {"type": "tool_use", "id": ids[1], "name": "add", "input": {"a": 2}},
+        ]
+        assert [block["tool_use_id"] for block in user["content"]] == ids
+        assert sent["tools"] == [{"name": "add", "input_schema": {"type": "object"}}]
+
+
+async def test_anthropic_caches_the_system_message_and_thinks_on_request(serve):
+    model, server = serve("Hi", provider="anthropic", reasoning_effort="high")
+    await model.complete(ASK)
+    assert server.requests[0].body == {
+        "model": "scripted",
+        "system": [{"type": "text", "text": "Be brief.", "cache_control": {"type": "ephemeral"}}],
+        "messages": [{"role": "user", "content": [{"type": "text", "text": "Hello"}]}],
+        "max_tokens": 16384,
+        "thinking": {"type": "adaptive"},
+        "output_config": {"effort": "high"},
+    }
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        ("o3-mini", {"max_completion_tokens": 9}),
+        ("gpt-5.5", {"max_completion_tokens": 9}),
+        ("olmo2", {"max_tokens": 9, "temperature": 0.5}),
+        ("gpt-35-turbo", {"max_tokens": 9, "temperature": 0.5}),
+    ],
+)
+async def test_known_reasoning_models_get_their_own_parameters(serve, name, expected):
+    model, server = serve("Hi", name=name, max_tokens=9, temperature=0.5)
+    await model.complete(ASK)
+    assert server.requests[0].body == {"model": name, "messages": ASK, **expected}
+
+
+async def test_an_unknown_reasoning_model_teaches_its_parameters_once(serve, caplog):
+    def reply(request):
+        if "max_tokens" in request.body:
+            return Fault(400, "Unsupported parameter: 'max_tokens'. Use 'max_completion_tokens'.")
+        if "temperature" in request.body:
+            return Fault(400, "Unsupported value: 'temperature' does not support 0.5")
+        return "Hi"
+
+    model, server = serve(reply, max_tokens=9, temperature=0.5, retries=0)
+    assert [(await model.complete(ASK)).output for _ in range(2)] == ["Hi", "Hi"]
+    assert (server.count, server.requests[-1].body["max_completion_tokens"]) == (4, 9)
+    assert caplog.text.count("does not take temperature") == 1
+
+
+async def test_the_loose_replies_of_local_servers(serve):
+    call = {"function": {"name": "add", "arguments": {"a": 1}}}
+    message = {"content": [{"type": "text", "text": "Hi"}], "tool_calls": [call]}
+    model, _ = serve(Fault(200, body={"choices": [{"message": message}]}))
+    result = await model.complete(ASK)
+    assert (result.output, result.usage) == ("Hi", Usage(calls=1, unpriced_calls=1))
+    assert result.messages[0]["tool_calls"] == (
+        {"id": "call_0", "type": "function", "function": {"name": "add", "arguments": '{"a": 1}'}},
+    )
+
+
+async def test_lone_surrogates_in_either_direction(serve, provider):
+    model, server = serve("a\ud83d b 🙂", provider=provider)
+    result = await model.complete([{"role": "user", "content": "é\udc80"}])
+    assert json.loads(result.model_dump_json().encode())["output"] == "a? b 🙂"
+    assert server.requests[0].prompt == "é?"
+
+
+async def test_many_requests_are_in_flight_at_once(serve, provider):
+    everyone = asyncio.Barrier(128)
+
+    async def reply(request):
+        await everyone.wait()
+        return request.prompt
+
+    model, server = serve(reply, provider=provider)
+    asks = [model.complete([{"role": "user", "content": str(n)}]) for n in range(128)]
+    assert [int(each.output) for each in await asyncio.gather(*asks)] == [*range(128)]
+    assert server.peak_in_flight == 128
+
+
+async def test_a_local_server_needs_no_key_and_sees_nothing_ambient(serve, provider, monkeypatch):
+    for name in ("OPENAI_ORG_ID", "OPENAI_ADMIN_KEY", "ANTHROPIC_AUTH_TOKEN"):
+        monkeypatch.setenv(name, "private")
+    headers = "authorization: Bearer private\nX-Team: private"
+    monkeypatch.setenv(f"{provider.upper()}_CUSTOM_HEADERS", headers)
+    _, proxy = serve("From the proxy")
+    monkeypatch.setenv("http_proxy", proxy.url.removesuffix("/v1"))
+    monkeypatch.setenv("no_proxy", "")
+    model, server = serve("Hi", provider=provider, api_key_env=None)
+    assert (await model.complete(ASK)).output == "Hi"
+    assert "private" not in str(server.requests[0].headers)
+    assert model.secrets == ()
+
+
+async def test_a_placeholder_key_is_no_secret(serve, monkeypatch):
+    monkeypatch.setenv("TEST_MODEL_KEY", "x")
+    assert serve("Hi")[0].secrets == ()
+
+
+async def test_a_missing_sdk_says_how_to_install_it(serve, monkeypatch):
+    monkeypatch.setitem(sys.modules, "anthropic", None)
+    with pytest.raises(SetupError, match=r"pip install 'germline\[anthropic\]'"):
+        serve("Hi", provider="anthropic")
+
+
+@pytest.mark.parametrize(
+    ("text", "answer"),
+    [
+        ("\n<think>a\nb</think>\n\nHi </think>", "Hi </think>"),
+        ("<think>never finished", ""),
+        ("The template opened it.\n</think>\n\nHi", "Hi"),
+        ("Write\n<think>\nhere\n</think>\nfirst", None),
+        ("```\nprompt\n</think>\n```", None),
+        ("<<<<<<< SEARCH\n</think>\n=======\n>>>>>>> REPLACE", None),
+        ("  indented", None),
+    ],
+)
+def test_only_leading_reasoning_is_dropped(text, answer):
+    assert without_reasoning(text) == (text if answer is None else answer)
+
+
+@seeded
+@given(st.lists(st.sampled_from(["\ud83d", "\ude42", "🙂", "\\", "ud800", "é", '"'])).map("".join))
+def test_whatever_is_decoded_is_utf8(text):
+    read = json.loads(json.dumps(text))
+    assert decode(json.dumps(text).encode()).encode() == read.encode(errors="replace")
+
+
+@seeded
+@given(st.lists(st.text(min_size=1).filter(str.strip), min_size=2, max_size=6))
+def test_a_conversation_survives_translation(texts):
+    roles = ["system", *["user", "assistant"] * 3]
+    chat = [{"role": role, "content": text} for role, text in zip(roles, texts, strict=False)]
+    assert anthropic_messages.to_chat(anthropic_messages.from_chat({"messages": chat})) == chat
