@@ -1,0 +1,224 @@
+"""Benchmarks: the tasks that an agent attempts, and how an attempt is graded."""
+
+import functools
+import inspect
+import json
+import logging
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+from typing import Any, ClassVar, Self
+
+import xxhash
+from pydantic import BaseModel, PositiveInt, ValidationError
+from pydantic_core import to_jsonable_python
+
+from germline.evolve.errors import GermlineError, SetupError
+from germline.evolve.results import Task, Trajectory
+from germline.evolve.schema import Settings, freeze
+from germline.evolve.splits import Split, Splits, divide
+
+log = logging.getLogger("germline")
+
+
+class BenchmarkConfig(Settings):
+    name: str | None = None
+    seed: int = 42
+    """Decides which task goes to which split."""
+    limit: PositiveInt | None = None
+    """The most tasks in the three splits together, which shrink in proportion."""
+    splits: Splits = Splits()
+
+
+class Benchmark(ABC):
+    """A subclass declares `name` and `primary_metric`, and writes `_iter_tasks` and `grade`."""
+
+    name: ClassVar[str]
+    Config: ClassVar[type[BenchmarkConfig]] = BenchmarkConfig
+    primary_metric: str
+    """The grade that is the score. Higher is better."""
+    description: str = ""
+    """What the tasks are and how they are scored, in a sentence or two for the worker."""
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        if "grade" in vars(cls):
+            cls.grade = _needing_a_task(cls.grade)  # type: ignore[method-assign]
+
+    def __init__(self, config: BenchmarkConfig | Mapping[str, Any] | None = None) -> None:
+        for attribute in ("name", "primary_metric"):
+            if not getattr(self, attribute, None):
+                raise SetupError(f"the benchmark {type(self).__name__} must declare `{attribute}`")
+        self.config = self._validate(config)
+        self._index: dict[str, Task] = {}
+        self._splits: dict[Split, tuple[Task, ...]] = {}
+        self._fingerprint = ""
+
+    @abstractmethod
+    def _iter_tasks(self) -> Iterable[Task]:
+        """Yield every task, whatever the `limit` and `splits`."""
+
+    @abstractmethod
+    def grade(self, trajectory: Trajectory) -> Mapping[str, float]:
+        """Measure `trajectory.output` against `trajectory.task`, which is never None here."""
+
+    def _split_of(self, task: Task) -> Split | None:
+        """The split that the data itself puts a task in, if it has splits of its own."""
+        return None
+
+    def _feedback(self, task: Task) -> str:
+        """What a worker is told about a task, beside an attempt's output and grades."""
+        return "" if task.ground_truth is None else f"Expected answer: {task.ground_truth}"
+
+    def _grader_parts(self) -> Iterable[object]:
+        """What else decides a grade: modules, whose source counts, files and plain values."""
+        return ()
+
+    def load(self) -> Self:
+        if self._splits:
+            return self
+        tasks: dict[str, Task] = {}
+        for task in self._iter_tasks():
+            if task.task_id in tasks:
+                raise SetupError(
+                    f"the benchmark {self.name} has two tasks with id {task.task_id!r}"
+                )
+            tasks[task.task_id] = task
+        if not tasks:
+            raise SetupError(f"the benchmark {self.name} has no tasks")
+        config = self.config
+        declared = {task_id: self._split_of(task) for task_id, task in tasks.items()}
+        parts = divide(declared, config.splits, seed=config.seed, limit=config.limit)
+        self._fingerprint = self._identify(tasks)
+        self._index = {task_id: tasks[task_id] for ids in parts.values() for task_id in ids}
+        self._splits = {name: tuple(tasks[id_] for id_ in ids) for name, ids in parts.items()}
+        sizes = ", ".join(f"{len(ids):,} {name}" for name, ids in parts.items())
+        log.info("%s: %s, of %s tasks", self.name, sizes, f"{len(tasks):,}")
+        return self
+
+    @property
+    def train(self) -> tuple[Task, ...]:
+        return self._loaded()._splits["train"]
+
+    @property
+    def dev(self) -> tuple[Task, ...]:
+        return self._loaded()._splits["dev"]
+
+    @property
+    def test(self) -> tuple[Task, ...]:
+        return self._loaded()._splits["test"]
+
+    @property
+    def fingerprint(self) -> str:
+        """Covers the tasks and the grader, but not which split a task is in."""
+        return self._loaded()._fingerprint
+
+    def task(self, task_id: str) -> Task:
+        if task_id not in self._loaded()._index:
+            raise SetupError(f"no split of the benchmark {self.name} has a task {task_id!r}")
+        return self._index[task_id]
+
+    def judge(self, trajectory: Trajectory) -> Trajectory:
+        """Fill in `score`, `metrics` and `feedback`. An agent that did not finish scores 0."""
+        task = _task_of(trajectory)
+        notes = [trajectory.feedback]
+        if trajectory.status == "ok":
+            grades = self._checked_grades(trajectory, task)
+        else:
+            grades = {self.primary_metric: 0.0}
+            notes.append(f"No answer ({trajectory.status}). {trajectory.error_message or ''}")
+        if trajectory.truncated:
+            notes.append("The output was cut off at the token limit.")
+        notes.append(self._feedback(task))
+        return trajectory.model_copy(
+            update={
+                "score": grades[self.primary_metric],
+                "metrics": freeze({**trajectory.metrics, **grades}),
+                "feedback": "\n".join(note.strip() for note in notes if note),
+            }
+        )
+
+    def _checked_grades(self, trajectory: Trajectory, task: Task) -> dict[str, float]:
+        grader = f"the grader of {self.name}, on task {task.task_id!r},"
+        try:
+            grades = self.grade(trajectory)
+        except GermlineError:
+            raise
+        except Exception as error:
+            raise SetupError(f"{grader} raised {type(error).__name__}: {error}") from error
+        if not isinstance(grades, Mapping) or self.primary_metric not in grades:
+            raise SetupError(f"{grader} gave {grades!r}, with no metric {self.primary_metric!r}")
+        for metric, value in grades.items():
+            if not hasattr(value, "__float__") or not math.isfinite(value):
+                raise SetupError(f"{grader} gave {value!r} for {metric!r}, not a finite number")
+        return {metric: float(value) for metric, value in grades.items()}
+
+    def _validate(self, config: BenchmarkConfig | Mapping[str, Any] | None) -> BenchmarkConfig:
+        if isinstance(config, BenchmarkConfig) and not isinstance(config, self.Config):
+            config = config.model_dump(exclude_unset=True)
+        try:
+            config = self.Config.model_validate(config or {})
+        except ValidationError as error:
+            first = error.errors()[0]
+            key = ".".join(["benchmark", *map(str, first["loc"])])
+            raise SetupError(f"{key}: {first['msg'].removeprefix('Value error, ')}") from None
+        # `module:Class` says where a benchmark is, not what it is called.
+        if config.name not in (None, self.name) and ":" not in str(config.name):
+            raise SetupError(f"these settings are for {config.name!r}, not for {self.name!r}")
+        return config
+
+    def _loaded(self) -> Self:
+        if not self._splits:
+            raise SetupError(f"the benchmark {self.name} has no tasks until load() is called")
+        return self
+
+    def _identify(self, tasks: Mapping[str, Task]) -> str:
+        classes = [each for each in type(self).__mro__ if each not in (ABC, object)]
+        settings = {key: value for key, value in self.config if key not in _NOT_GRADING}
+        grader = [self.name, self.primary_metric, settings, classes, [*self._grader_parts()]]
+        digest = xxhash.xxh3_128(json.dumps(grader, default=_content).encode())
+        for task_id in sorted(tasks):
+            digest.update(json.dumps(tasks[task_id], default=_content).encode())
+        return digest.hexdigest()
+
+
+_NOT_GRADING = frozenset(BenchmarkConfig.model_fields)
+
+
+def _content(value: object) -> object:
+    """What stands for a value in a fingerprint: the same in any process and in any folder."""
+    if isinstance(value, Path):
+        return xxhash.xxh3_128_hexdigest(value.read_bytes()) if value.is_file() else None
+    if isinstance(value, BaseModel):
+        return dict(value)
+    if isinstance(value, set | frozenset):
+        return sorted(json.dumps(item, default=_content) for item in value)
+    if inspect.isclass(value) or inspect.isfunction(value) or inspect.ismodule(value):
+        return _source(value)
+    return to_jsonable_python(value, bytes_mode="hex", fallback=repr)
+
+
+def _source(definition: Any) -> object:
+    """The whole file that defines something, since its helpers decide what it does."""
+    members = vars(definition).values() if inspect.isclass(definition) else [definition]
+    functions = [each for each in members if inspect.isfunction(each)]
+    # Code objects name their file even when its module was never registered under a name.
+    files = {inspect.unwrap(each).__code__.co_filename for each in functions}
+    files.add(getattr(definition, "__file__", ""))
+    return sorted(filter(None, (_content(Path(file)) for file in files)), key=str)
+
+
+def _task_of(trajectory: Trajectory) -> Task:
+    if trajectory.task is None:
+        raise SetupError("a trajectory with no task cannot be graded")
+    return trajectory.task
+
+
+def _needing_a_task(grade: Callable[..., Mapping[str, float]]) -> Callable[..., Any]:
+    @functools.wraps(grade)
+    def checked(self: Benchmark, trajectory: Trajectory) -> Mapping[str, float]:
+        _task_of(trajectory)
+        return grade(self, trajectory)
+
+    return checked
