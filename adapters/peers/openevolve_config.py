@@ -3,6 +3,8 @@
 import re
 from pathlib import Path
 
+from pydantic import JsonValue
+
 from germline.adapters.documents import read_mapping
 from germline.adapters.peers.translation import PeerSettings, Translation
 
@@ -18,6 +20,7 @@ _AS_THEY_ARE = {
     "budget.generations": ("max_iterations", int),
     "evaluator.options.cascade_evaluation": ("evaluator.cascade_evaluation", bool),
     "evaluator.options.cascade_thresholds": ("evaluator.cascade_thresholds", list[float]),
+    "evaluator.options.evaluator_args": ("evaluator.evaluator_args", dict[str, JsonValue]),
     "evaluator.options.feature_dimensions": ("database.feature_dimensions", list[str]),
     "model_defaults.temperature": ("llm.temperature", float),
     "model_defaults.top_p": ("llm.top_p", float),
@@ -121,3 +124,5 @@ def _carry_search(translation: Translation) -> None:
     # Diffs are also Germline's main operator, so only a choice against them changes the mix.
     if translation.take("diff_based_evolution", bool) is False:
         translation.put("algorithm.operators", {"rewrite": 1.0})
+    elif share := translation.take("full_rewrite_probability", float):
+        translation.put("algorithm.operators", {"diff": 1 - share, "rewrite": share})

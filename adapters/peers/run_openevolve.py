@@ -2,9 +2,8 @@
 
     python run_openevolve.py --program_path P --results_dir D --evaluator PATH --options JSON
 
-The options are `cascade_evaluation`, `cascade_thresholds` and `feature_dimensions`, with
-OpenEvolve's meanings and defaults. This runs in the user's interpreter, so it needs nothing but
-the standard library of Python 3.9.
+The options are the keys of `DEFAULTS`, with OpenEvolve's meanings. This runs in the user's
+interpreter, so it needs nothing but the standard library of Python 3.9.
 """
 
 from __future__ import annotations
@@ -20,12 +19,14 @@ import tempfile
 import traceback
 from collections.abc import Callable, Coroutine, Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
 from types import ModuleType
 from typing import Any
 
 DEFAULTS = {
     "cascade_evaluation": True,
     "cascade_thresholds": [0.5, 0.75, 0.9],
+    "evaluator_args": {},
     "feature_dimensions": ["complexity", "diversity"],
 }
 FEEDBACK_CHARS_PER_ARTIFACT = 20 * 1024
@@ -49,7 +50,7 @@ class Evaluation:
 
     def run(self, evaluator: ModuleType, program: str, options: dict[str, Any]) -> float:
         """Run the stages that the candidate earns, and return its fitness."""
-        first, *later = stages_of(evaluator, options["cascade_evaluation"])
+        first, *later = stages_of(evaluator, options)
         self.add(first(program))
         for index, threshold in enumerate(options["cascade_thresholds"][: len(later)]):
             if (reached := self.gate_score()) < threshold:
@@ -64,13 +65,10 @@ class Evaluation:
     def add(self, result: object) -> None:
         metrics, artifacts = unpack(result)
         self.artifacts.update(artifacts)
-        if self.metrics:
-            # OpenEvolve's merge drops `error` and makes flags numbers, which changes the mean.
-            merged = {**self.metrics, **metrics}
-            self.metrics = {name: merged[name] for name in merged if name != "error"}
-            self.metrics.update(numbers_in(self.metrics))
-        else:
-            self.metrics = metrics
+        merging = bool(self.metrics)
+        self.metrics.update(metrics)
+        if merging:  # As in OpenEvolve, where this changes the mean.
+            self.metrics.pop("error", None)
         if failure := reported_failure(metrics, artifacts):
             raise Rejected(failure)
 
@@ -80,11 +78,7 @@ class Evaluation:
         return numbers.get("combined_score", mean(numbers))
 
     def fitness(self, features: list[str]) -> float:
-        numbers = {
-            name: value
-            for name, value in numbers_in(self.metrics).items()
-            if not isinstance(self.metrics[name], bool) and not math.isnan(value)
-        }
+        numbers = {name: n for name, n in numbers_in(self.metrics).items() if not math.isnan(n)}
         scored = {name: value for name, value in numbers.items() if name not in features}
         fitness: float = self.metrics.get("combined_score", mean(scored or numbers))
         if not math.isfinite(fitness):
@@ -103,13 +97,13 @@ class Evaluation:
         write(folder, "correct.json", as_json({"correct": error is None, "error": error}))
 
 
-def stages_of(evaluator: ModuleType, cascade: bool) -> list[Callable[[str], object]]:
+def stages_of(evaluator: ModuleType, options: dict[str, Any]) -> list[Callable[[str], object]]:
     stages = []
-    for number in (1, 2, 3) if cascade else ():
+    for number in (1, 2, 3) if options["cascade_evaluation"] else ():
         if not hasattr(evaluator, f"evaluate_stage{number}"):
             break
         stages.append(getattr(evaluator, f"evaluate_stage{number}"))
-    return stages or [evaluator.evaluate]
+    return stages or [partial(evaluator.evaluate, **options["evaluator_args"])]
 
 
 def unpack(result: Any) -> tuple[dict[str, Any], Mapping[str, Any]]:
@@ -147,7 +141,7 @@ def reported_failure(metrics: dict[str, Any], artifacts: Mapping[str, Any]) -> s
         if isinstance(message := artifacts.get(name), str) and message:
             return message
     for name in PASS_FLAGS:
-        if numbers.get(name) == 0:
+        if numbers.get(name) == 0 or metrics.get(name) is False:
             return f"the evaluator reported {name} = {metrics[name]}"
     # An `error` that is a number may be a measurement, unless it is a lone zero.
     if not numbers or numbers == {"error": 0.0}:
@@ -156,7 +150,11 @@ def reported_failure(metrics: dict[str, Any], artifacts: Mapping[str, Any]) -> s
 
 
 def numbers_in(metrics: dict[str, Any]) -> dict[str, float]:
-    return {name: float(each) for name, each in metrics.items() if isinstance(each, (int, float))}
+    return {
+        name: float(value)
+        for name, value in metrics.items()
+        if isinstance(value, (int, float)) and not isinstance(value, bool)
+    }
 
 
 def mean(numbers: dict[str, float]) -> float:

@@ -121,6 +121,11 @@ def test_thresholds_gate_the_stages(evaluate, options, fitness, names):
     assert list(metrics["public"]) == ["combined_score", *names.split()]
 
 
+def test_evaluator_args_reach_evaluate(evaluate):
+    source = "def evaluate(path, size=1): return {'size': size}"
+    assert evaluate(source, evaluator_args={"size": 3})[0]["combined_score"] == 3
+
+
 def test_the_model_hears_which_threshold_was_missed(evaluate):
     feedback = evaluate(STAGES)[0]["text_feedback"]
     assert "after stage 2" in feedback
@@ -128,7 +133,7 @@ def test_the_model_hears_which_threshold_was_missed(evaluate):
 
 
 def test_stages_without_a_combined_score_are_merged_and_averaged(evaluate):
-    source = returning(None, "{'ran': True, 'error': 0.0}", "{'a': 0.5, 'size': 70}")
+    source = returning(None, "{'ran': 1, 'error': 0.0}", "{'a': 0.5, 'size': 70, 'ok': True}")
     assert evaluate(source, feature_dimensions=["size"])[0]["combined_score"] == 0.75
 
 
