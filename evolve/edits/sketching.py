@@ -1,0 +1,120 @@
+"""A hash that ignores cosmetic differences, to spot duplicates before paying to evaluate them.
+
+A missed duplicate costs one evaluation, while a false one loses a real candidate. So a file
+with anything that the lexer might misread is hashed as it is.
+"""
+
+import re
+
+from xxhash import xxh3_128_hexdigest
+
+from germline.evolve.edits.lexer import Language, language_of
+from germline.evolve.edits.text import as_text, indent_of
+
+_DIRECTIVE = re.compile(
+    r"#!|//[/!]|/\*[*!]|//\w+:|//(?:line|export|extern) |!\w*\$|\W++(?<=@)"
+    r"|\W++(?:pragma|noqa|nosec|nolint|pythran|f2py|synthesis|synopsys|verilator|eslint|build\b"
+    r"|evolve.block|falls?.?thr|omp\b|acc\b"
+    r"|(?:type|cython|distutils|numba|fmt|isort|mypy|pylint|pyright|ruff|flake8|doctest):)",
+    re.I,
+)
+_ENCODING = re.compile(r"coding[:=][ \t]*+(?!utf-?8\b)")
+_BLOCK_COMMENTS = {"/*": "*/", "(*": "*)", "#=": "=#"}
+_FORMAT_PREFIX = re.compile(r"(?:[ft]r?)$", re.I)
+_CLOSED_FIELDS = re.compile(
+    r"""(?:[^{]++|\{\{|\{(?:[^{}'"]++|'[^']*+'|"[^"]*+"|\{[^{}'"]*+\})*+\})*+"""
+)
+_OPERATOR = r"[-+*/%&|^<>=!:.?~@#$]"
+_TOKEN = re.compile(
+    r"[^\W\d][\w\0']*+|[][(){},\n]|\.?\d(?:[eEpP][-+]|[\w.\0'])*+|[\0'][\w\0']*+"
+    rf"|{_OPERATOR}{{0,2}}=(?=[-+])|{_OPERATOR}++|[^ \t]"
+)
+_GAP = re.compile(r"[ \t]+")
+
+
+class _Unsure(Exception):
+    """The lexer may have misread the file."""
+
+
+def sketch(path: str, content: bytes) -> str:
+    """Hash a file without its comments, its blank lines and the spacing its language ignores."""
+    try:
+        return xxh3_128_hexdigest(_essence(language_of(path), content).encode(), seed=1)
+    except _Unsure:
+        return xxh3_128_hexdigest(content)
+
+
+def _essence(language: Language, content: bytes) -> str:
+    text = as_text(content)
+    if text is None or language.layout == "exact":
+        raise _Unsure
+    text = text.replace("\r\n", "\n")
+    if language.layout == "prose":
+        return text.rstrip("\n")
+    if any(hazard in text for hazard in ("\r", "\u2028", "\u2029", *language.hazards)):
+        raise _Unsure
+    code, kept = _separate(language, text)
+    if language.layout == "free":
+        lines = [" ".join(_TOKEN.findall(code.replace("\n", " ")))]
+    elif language.layout == "indented":
+        lines = _statements(code)
+    elif language.layout == "lines":
+        lines = " ".join(_TOKEN.findall(code)).split("\n")
+        lines = [line.strip(" ") for line in lines]
+    else:
+        lines = [line.strip(" ") for line in _GAP.sub(" ", code).split("\n")]
+    return repr((text.startswith("#!"), "\n".join(filter(None, lines)), kept))
+
+
+def _separate(language: Language, text: str) -> tuple[str, list[str]]:
+    """Drop comments, and swap each string and directive for a NUL. Return those too."""
+    kept = []
+
+    def swap(match: re.Match[str]) -> str:
+        piece = match[0]
+        if _may_be_misread(language, match):
+            raise _Unsure
+        if match[1] and not _DIRECTIVE.match(piece):
+            return "\n" if "\n" in piece else " "
+        kept.append(piece)
+        return " \0 " if match[1] or piece[0] == "#" else "\0"
+
+    code = language.inert.sub(swap, text)
+    name = language.names.split()[0]
+    if "\\" in code or ("'" in code and name not in ("rust", "julia", "verilog", "wolfram")):
+        raise _Unsure
+    if "/" in code and name in ("javascript", "typescript", "swift"):  # Perhaps a regex literal.
+        raise _Unsure
+    return code, kept
+
+
+def _may_be_misread(language: Language, match: re.Match[str]) -> bool:
+    piece = match[0]
+    if match[1] is None and piece[0] == "#":
+        # A macro that quotes its argument sees spacing, and a comment here may outlast the line.
+        return "#" in piece[1:] or piece.count("/*") != piece.count("*/")
+    if match[1] is None:
+        # Since Python 3.12 a field of an f-string may hold the string's own quotes.
+        return (
+            "{" in piece
+            and language.layout == "indented"
+            and bool(_FORMAT_PREFIX.search(match.string, max(match.start() - 2, 0), match.start()))
+            and not _CLOSED_FIELDS.fullmatch(piece)
+        )
+    if language.layout == "indented":
+        return bool(_ENCODING.search(piece))
+    if closer := _BLOCK_COMMENTS.get(piece[:2]):
+        return piece[:2] in piece[2:] or not piece[2:].endswith(closer)
+    return piece.rstrip().endswith("\\")
+
+
+def _statements(code: str) -> list[str]:
+    """Python's logical lines: indentation and line breaks count only outside brackets."""
+    parts, depth = [], 0
+    spaced = " ".join(_TOKEN.findall(code)).split("\n")
+    for line, tokens in zip(code.split("\n"), spaced, strict=True):
+        if tokens := tokens.strip(" "):
+            parts.append(f" {tokens}" if depth else f"\n{indent_of(line)}{tokens}")
+            depth += line.count("(") + line.count("[") + line.count("{")
+            depth -= line.count(")") + line.count("]") + line.count("}")
+    return ["".join(parts)]

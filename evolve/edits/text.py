@@ -1,0 +1,57 @@
+"""Text files as lines, keeping every byte that an edit does not touch."""
+
+from collections.abc import Sequence
+
+BOM = "\ufeff"
+
+
+def as_text(content: bytes) -> str | None:
+    """Decode a text file. A file that is not UTF-8, or holds a NUL, is binary and gives None."""
+    try:
+        return None if b"\0" in content else content.decode()
+    except UnicodeDecodeError:
+        return None
+
+
+def split_lines(text: str) -> list[str]:
+    """Split at LF and CRLF alone: `str.splitlines` also splits inside string literals."""
+    lines = text.removeprefix(BOM).replace("\r\n", "\n").split("\n")
+    return lines if lines[-1] else lines[:-1]
+
+
+def indent_of(line: str) -> str:
+    return line[: len(line) - len(line.lstrip(" \t"))]
+
+
+def common_ends(old: Sequence[str], new: Sequence[str]) -> tuple[int, int]:
+    """Count the lines that two versions share at their start, and then at their end."""
+    shortest = min(len(old), len(new))
+    head = next((i for i in range(shortest) if old[i] != new[i]), shortest)
+    tail = next((i for i in range(shortest - head) if old[~i] != new[~i]), shortest - head)
+    return head, tail
+
+
+class Document:
+    """A file being edited. Its line ends and byte-order mark are kept apart from `lines`."""
+
+    def __init__(self, path: str, text: str) -> None:
+        self.path = path
+        self.lines = split_lines(text)
+        self._bom = BOM if text.startswith(BOM) else ""
+        self._newline = "\r\n" if 2 * text.count("\r\n") > text.count("\n") else "\n"
+        *ended, last = text.removeprefix(BOM).split("\n")
+        self._ends = ["\r\n" if line.endswith("\r") else "\n" for line in ended]
+        self._unended = bool(last)
+        self._ends += [self._newline] * self._unended
+
+    def splice(self, start: int, stop: int, new: Sequence[str]) -> None:
+        """Replace `lines[start:stop]`. A line that stays keeps its line end."""
+        head, tail = common_ends(self.lines[start:stop], new)
+        changed, new = slice(start + head, stop - tail), new[head : len(new) - tail]
+        ends = dict(zip(self.lines[changed], self._ends[changed], strict=True))
+        self.lines[changed] = new
+        self._ends[changed] = [ends.get(line, self._newline) for line in new]
+
+    def __bytes__(self) -> bytes:
+        ends = [*self._ends[:-1], ""] if self._unended else self._ends
+        return (self._bom + "".join(map(str.__add__, self.lines, ends))).encode()
