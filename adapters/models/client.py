@@ -65,7 +65,7 @@ class Model:
     ) -> tuple[Trajectory, Json]:
         """Send a request in the endpoint's own protocol, and return its own reply too.
 
-        `on_retry` hears of each failed attempt that is to be repeated, and may raise to stop.
+        `on_retry` hears why, each time the request must wait, and may raise to stop it.
         """
         started = time.monotonic()
         reply = await self._persist(request, on_retry)
@@ -91,6 +91,8 @@ class Model:
         unsupported: set[str] = set()
         while True:
             while (pause := self._paused_until - time.monotonic()) > 0:
+                if on_retry:
+                    on_retry(MachineryError(f"model {self.name} is waiting out a rate limit"))
                 await asyncio.sleep(pause)
             body = self._parameters.apply(request, unsupported)
             outcome = await self._transport.send(body)

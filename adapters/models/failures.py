@@ -20,11 +20,8 @@ _CONTENT = re.compile(
     re.IGNORECASE,
 )
 # A rate limit may say "quota" too, so only these exact signs mean that waiting is no use.
-_QUOTA = re.compile(
-    r"insufficient_quota|billing_(hard_limit_reached|not_active|error)|spend_limit_reached"
-    r"|^your credit balance is too low|^you have reached your specified .*usage limits",
-    re.IGNORECASE,
-)
+_QUOTA_CODE = re.compile(r"insufficient_quota|billing_(hard_limit|not_active|error)|spend_limit")
+_QUOTA_MESSAGES = ("Your credit balance is too low", "You have reached your specified")
 _KEY = re.compile(r"api.?key", re.IGNORECASE)
 _MODEL = re.compile(
     r"(invalid|unknown|valid|no such) model|model.{0,80}not.{0,3}(found|exist)", re.IGNORECASE
@@ -58,15 +55,16 @@ def read_failure(status: int, headers: Mapping[str, str], raw: bytes, *, proven:
         if inner_status is None:
             return Failure("passing", f"an unreadable reply: {message}")
         status = inner_status
-    cause = _cause(status, f"{message} {codes}"[:4000], proven)
+    cause = _cause(status, message[:4000], codes, proven)
     if cause == "passing" and headers.get("x-should-retry") == "false":
         cause = "request"
     return Failure(cause, f"HTTP {status}: {message}", _retry_after(headers))
 
 
-def _cause(status: int, said: str, proven: bool) -> Cause:
-    if status == 402 or _QUOTA.search(said):
+def _cause(status: int, message: str, codes: str, proven: bool) -> Cause:
+    if status == 402 or _QUOTA_CODE.search(codes) or message.startswith(_QUOTA_MESSAGES):
         return "quota"
+    said = f"{message} {codes}"
     if status == 429 and "request too large" in said.lower():
         return "content"  # Larger than the account's whole allowance for a minute.
     if status in (408, 409, 425, 429, 499) or status >= 500:

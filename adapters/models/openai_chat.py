@@ -16,7 +16,7 @@ from germline.adapters.models.wire import (
 PATH = "/chat/completions"
 
 # Reasoning models on some endpoints need these back with the results of their tool calls.
-_REASONING_FIELDS = ("reasoning", "reasoning_content", "reasoning_details")
+REASONING_FIELDS = ("reasoning", "reasoning_content", "reasoning_details")
 _LEADING_THOUGHT = re.compile(r"\s*<(think|thinking|thought)>.*?(?:</\1>\s*|\Z)", re.DOTALL)
 
 
@@ -41,7 +41,7 @@ def read(body: Json) -> Reply:
     message: Json = {"role": "assistant", "content": without_reasoning(text)}
     if calls := sent.get("tool_calls"):
         message["tool_calls"] = [_tool_call(call, index) for index, call in enumerate(calls)]
-        message |= {name: sent[name] for name in _REASONING_FIELDS if sent.get(name)}
+        message |= {name: sent[name] for name in REASONING_FIELDS if sent.get(name)}
     return Reply(
         message,
         _tokens(body["usage"]) if body.get("usage") else None,

@@ -86,6 +86,7 @@ def test_retry_after_in_each_form():
         (Fault(403, "Your input was flagged"), RequestRefused, "flagged"),
         (Fault(429, "Request too large for this model"), RequestRefused, "too large"),
         (Fault(400, "roles must alternate"), RequestRefused, "alternate"),
+        (Fault(400, "Bad tool name 'insufficient_quota'"), RequestRefused, "tool name"),
         (Fault(429, retry_after=86400), MachineryError, "a wait of 86400 s"),
     ],
 )
