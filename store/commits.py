@@ -1,0 +1,75 @@
+"""Commit objects, and messages in which untrusted text stays text."""
+
+import re
+import time
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+from germline.store.errors import StoreError
+
+GENERATION = "Generation"
+MAX_SUBJECT, MAX_BODY, MAX_TRAILER = 300, 20_000, 2_000
+
+_UNPRINTABLE = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_TRAILER_KEY = re.compile(r"[A-Za-z0-9][A-Za-z0-9-]*")
+_TRAILER = re.compile(rf"^({_TRAILER_KEY.pattern}): ?(.*)$", re.MULTILINE)
+# What git would take for a trailer, the start of a patch, or a comment.
+_MARKUP = re.compile(r"^(?=[\w-]+[ \t]*:|---|#)", re.MULTILINE)
+
+
+class Commit(NamedTuple):
+    id: str
+    tree: str
+    parents: tuple[str, ...]
+    author: str
+    subject: str
+    body: str
+    trailers: dict[str, str]
+
+    @property
+    def claimed_generation(self) -> int | None:
+        """Only the tag proves it: commits from other runs, and amended ones, claim one too."""
+        claim = self.trailers.get(GENERATION, "")
+        return int(claim) if re.fullmatch("[0-9]{1,12}", claim) else None
+
+
+def parse(oid: str, content: bytes) -> Commit:
+    head, _, message = content.decode(errors="replace").partition("\n\n")
+    if not re.match("tree [0-9a-f]{40}\n", head):
+        raise StoreError(f"{oid} is not a commit")
+    author = re.search("^author (.*>)", head, re.MULTILINE)
+    subject, _, rest = message.strip("\n").partition("\n")
+    body, _, last = rest.rpartition("\n\n")
+    parents = tuple(re.findall("^parent (.{40})$", head, re.MULTILINE))
+    trailers = dict(_TRAILER.findall(last))
+    return Commit(
+        oid, head[5:45], parents, author[1] if author else "", subject, body.strip("\n"), trailers
+    )
+
+
+def signature() -> str:
+    return f"Germline <germline@localhost> {int(time.time())} +0000"
+
+
+def serialise(tree: str, parents: Iterable[str], message: str) -> bytes:
+    who = signature()
+    lines = [f"tree {tree}", *(f"parent {parent}" for parent in parents)]
+    return "\n".join([*lines, f"author {who}", f"committer {who}", "", message, ""]).encode()
+
+
+def compose(text: str, generation: int, trailers: Mapping[str, str]) -> str:
+    """A message whose last paragraph holds exactly these trailers, whatever `text` says."""
+    text = _UNPRINTABLE.sub(" ", "\n".join(text.splitlines()))
+    subject, _, body = text.strip().partition("\n")
+    subject = re.sub("^(?:(?:#+|---+)(?: |$))+", "", _one_line(subject, MAX_SUBJECT))
+    body = _MARKUP.sub("  ", body[:MAX_BODY].strip("\n").rstrip())
+    lines = [f"{GENERATION}: {generation}"]
+    for key, value in trailers.items():
+        if not _TRAILER_KEY.fullmatch(key) or key.lower() == GENERATION.lower():
+            raise StoreError(f"{key!r} cannot name a trailer: use letters, digits and '-'")
+        lines.append(f"{key}: {_one_line(value, MAX_TRAILER)}")
+    return "\n\n".join(filter(None, [subject or "(no message)", body, "\n".join(lines)]))
+
+
+def _one_line(text: str, limit: int) -> str:
+    return " ".join(_UNPRINTABLE.sub(" ", text).split())[:limit].rstrip()

@@ -1,0 +1,96 @@
+"""Writing, syncing and locking single files."""
+
+import fcntl
+import os
+import threading
+import weakref
+from pathlib import Path
+
+StrPath = str | os.PathLike[str]
+
+
+def write_all(descriptor: int, data: bytes) -> None:
+    rest = memoryview(data)
+    while rest:
+        rest = rest[os.write(descriptor, rest) :]
+
+
+def create(path: StrPath, data: bytes, mode: int = 0o666, *, dir_fd: int | None = None) -> None:
+    """Write a new file, whole or not at all. An existing name, or a link, is an error."""
+    descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode, dir_fd=dir_fd)
+    try:
+        write_all(descriptor, data)
+    except BaseException:
+        os.unlink(path, dir_fd=dir_fd)
+        raise
+    finally:
+        os.close(descriptor)
+
+
+def sync(*paths: StrPath) -> None:
+    """Make files, or a folder's list of names, safe from a power cut."""
+    for path in paths:
+        try:
+            descriptor = os.open(path, os.O_RDONLY)
+        except FileNotFoundError:  # git has just packed it, and syncs its own work.
+            continue
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
+class FileLock:
+    """A lock among threads, processes and hosts, which ends with the process that holds it."""
+
+    def __init__(self, path: Path) -> None:
+        self._file = open(path, "a+b", buffering=0)  # noqa: SIM115
+        self._threads = threading.RLock()
+        self._depth = 0
+        _open_locks.add(self)
+
+    def fileno(self) -> int:
+        return self._file.fileno()
+
+    def try_alone(self) -> bool:
+        """Take the lock until `close` or `share`, unless someone else has it."""
+        try:
+            fcntl.flock(self._file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return False
+        return True
+
+    def share(self) -> None:
+        fcntl.flock(self._file, fcntl.LOCK_SH)
+
+    def close(self) -> None:
+        self._file.close()
+
+    def __enter__(self) -> None:
+        self._threads.acquire()
+        try:
+            if not self._depth:
+                fcntl.flock(self._file, fcntl.LOCK_EX)
+        except BaseException:
+            self._threads.release()
+            raise
+        self._depth += 1
+
+    def __exit__(self, *exception: object) -> None:
+        self._depth -= 1
+        try:
+            if not self._depth:
+                fcntl.flock(self._file, fcntl.LOCK_UN)
+        finally:
+            self._threads.release()
+
+
+_open_locks: weakref.WeakSet[FileLock] = weakref.WeakSet()
+
+
+def _drop_inherited_locks() -> None:
+    for lock in _open_locks:
+        lock.close()
+
+
+os.register_at_fork(after_in_child=_drop_inherited_locks)

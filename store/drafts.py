@@ -1,0 +1,96 @@
+"""The one gate through which files enter a tree. Everything is checked before anything is kept."""
+
+import os
+from collections.abc import Mapping
+
+from germline.store.errors import StoreError
+from germline.store.files import Changes, File, check_size
+from germline.store.paths import RULES_PATH, check_links, check_path, is_reserved, is_runtime
+from germline.store.rules import Rules, Scope, dump_manifest
+from germline.store.secrets import Secrets
+from germline.store.trees import EMPTY, EXECUTABLE, Trees
+
+MAX_FILES = 200_000
+MAX_TOTAL_BYTES = 2 << 30
+
+
+def check_total(path: str, count: int, size: int) -> None:
+    if count > MAX_FILES or size > MAX_TOTAL_BYTES:
+        limit = f"{MAX_FILES} files and {MAX_TOTAL_BYTES >> 30} GiB"
+        raise StoreError(f"{path} takes one change past the limit of {limit}")
+
+
+def first_tree(
+    trees: Trees, secrets: Secrets, files: Changes, rules: Rules, agent_type: str | None
+) -> str:
+    """Write a tree from nothing, and return its id."""
+    real = _real_changes(trees, EMPTY, files)
+    for path in real:
+        _check_access(path, rules, rules.full_scope)
+    check_links({path: os.fsdecode(f.content) for path, f in real.items() if f and f.is_link})
+    real[RULES_PATH] = File(dump_manifest(rules, agent_type))
+    return _write(trees, secrets, EMPTY, real)
+
+
+def next_tree(
+    trees: Trees, secrets: Secrets, base: str, changes: Changes, rules: Rules, scope: Scope
+) -> str:
+    """Write a changed tree, and return its id."""
+    real = _real_changes(trees, base, changes)
+    if "none" in scope.values():  # To accept a hidden file's own content would give it away.
+        for path in changes:
+            if scope.get(rules.component_of(path) or "") == "none":
+                _check_access(path, rules, scope)
+    for path, file in real.items():
+        _check_access(path, rules, scope)
+        if file and file.is_link:
+            raise StoreError(f"{path} is a link, and a commit cannot add or retarget one")
+    return _write(trees, secrets, base, real) if real else base
+
+
+def _real_changes(trees: Trees, base: str, changes: Changes) -> dict[str, File | None]:
+    real: dict[str, File | None] = {}
+    for path, new in changes.items():
+        check_path(path)
+        old = trees.find(base, path)
+        if isinstance(new, bytes):
+            new = File(new, executable=old is not None and old.mode == EXECUTABLE)
+        elif not isinstance(new, File | None):
+            raise StoreError(f"The content of {path} must be bytes, not {type(new).__name__}")
+        if new is None and old is None:
+            raise StoreError(f"{path} cannot be deleted: the snapshot has no such file")
+        if new is None or new.entry != old:
+            real[path] = new
+    return real
+
+
+def _check_access(path: str, rules: Rules, scope: Scope) -> None:
+    component = rules.component_of(path)
+    if is_reserved(path):
+        raise StoreError(f"{path} cannot be changed: .germline holds the rules")
+    if component is None and is_runtime(path):
+        raise StoreError(f"{path} is a cache or a dotenv file, which no snapshot may hold")
+    if component is None:
+        raise StoreError(f"{path} fits no component (there are: {', '.join(rules.components)})")
+    if scope[component] != "rw":
+        state = "read-only" if scope[component] == "r" else "hidden"
+        raise StoreError(f"{path} is outside the scope: its component, {component}, is {state}")
+
+
+def _write(trees: Trees, secrets: Secrets, base: str, changes: Mapping[str, File | None]) -> str:
+    contents: list[bytes] = []
+    total = 0
+    for path, file in changes.items():
+        if file:
+            check_size(path, size := file.size)
+            total += size
+            check_total(path, len(contents), total)
+            contents.append(file.content)
+            secrets.check(path, contents[-1])
+    entries = {path: file.entry if file else None for path, file in changes.items()}
+    tree, made = trees.edit(base, entries)
+    for content in contents:
+        trees.objects.write("blob", content)
+    for content in made:
+        trees.objects.write("tree", content)
+    return tree

@@ -1,0 +1,153 @@
+"""Folders that anyone may have written. Nothing here follows a link or opens a special file."""
+
+import contextlib
+import operator
+import os
+import stat
+from collections.abc import Callable, Iterator, Mapping
+from typing import NamedTuple
+
+from germline.store import disk
+from germline.store.errors import StoreError, explains_os_errors
+from germline.store.files import File, check_size
+from germline.store.paths import MAX_DEPTH, is_runtime
+
+Stamp = tuple[int, ...]
+Stamps = Mapping[str, Mapping[str, Stamp | None]]
+"""What each folder should hold, by its path with a final slash. None never matches."""
+
+stamp: Callable[[os.stat_result], Stamp] = operator.attrgetter(
+    "st_ctime_ns", "st_mtime_ns", "st_ino", "st_size"
+)
+"""No program can set the first, so a write shows even if it keeps the size and restores mtime."""
+
+_FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
+
+
+class Found(NamedTuple):
+    """One name met on a walk. `parent` is open only until the walk moves on."""
+
+    path: str
+    parent: int
+    name: str
+    status: os.stat_result
+
+    @property
+    def is_folder(self) -> bool:
+        return stat.S_ISDIR(self.status.st_mode)
+
+    def read(self) -> File:
+        if stat.S_ISLNK(self.status.st_mode):
+            return File(os.fsencode(os.readlink(self.name, dir_fd=self.parent)), is_link=True)
+        if not stat.S_ISREG(self.status.st_mode):
+            raise StoreError(f"{self.path} is a special file, such as a pipe or a socket")
+        check_size(self.path, self.status.st_size)
+        flags = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
+        try:
+            descriptor = os.open(self.name, flags, dir_fd=self.parent)
+        except OSError as error:
+            raise StoreError(f"Cannot read {self.path}: {error.strerror}") from None
+        with open(descriptor, "rb") as file:
+            content = file.read(self.status.st_size)
+        return File(content, executable=bool(self.status.st_mode & stat.S_IXUSR))
+
+
+@contextlib.contextmanager
+def opened(path: disk.StrPath, parent: int | None = None) -> Iterator[int]:
+    descriptor = os.open(path, _FOLDER, dir_fd=parent)
+    try:
+        yield descriptor
+    finally:
+        os.close(descriptor)
+
+
+def walk(
+    folder: int,
+    enters: Callable[[Found], bool],
+    known: Stamps | None = None,
+    missing: list[str] | None = None,
+    prefix: str = "",
+) -> Iterator[Found]:
+    """Yield all that differs from `known`, except the folders that `enters` lets it go into.
+
+    Known paths that are gone are added to `missing`.
+    """
+    if prefix.count("/") > MAX_DEPTH:
+        raise StoreError(f"{prefix} is nested more than {MAX_DEPTH} folders deep")
+    expected = known.get(prefix, {}) if known else {}
+    names = os.listdir(folder)
+    if missing is not None:
+        missing.extend(prefix + name for name in expected.keys() - names)
+    lstat, stamp_for = os.lstat, expected.get
+    for name in [n for n in names if stamp(lstat(n, dir_fd=folder)) != stamp_for(n)]:
+        found = Found(prefix + name, folder, name, lstat(name, dir_fd=folder))
+        if found.is_folder and enters(found):
+            with opened(name, folder) as inner:
+                yield from walk(inner, enters, known, missing, f"{found.path}/")
+        else:
+            yield found
+
+
+def put(root: int, path: str, file: File) -> os.stat_result:
+    """Write a file, in place of whatever has its name or the name of a folder above it."""
+    name, _, rest = path.partition("/")
+    if rest:
+        with contextlib.suppress(FileExistsError):
+            os.mkdir(name, dir_fd=root)
+        if not stat.S_ISDIR(os.lstat(name, dir_fd=root).st_mode):
+            os.unlink(name, dir_fd=root)
+            os.mkdir(name, dir_fd=root)
+        with opened(name, root) as inner:
+            return put(inner, rest, file)
+    remove(name, root)
+    if file.is_link:
+        os.symlink(file.content, name, dir_fd=root)
+    else:
+        disk.create(name, file.content, 0o777 if file.executable else 0o666, dir_fd=root)
+    return os.lstat(name, dir_fd=root)
+
+
+def remove(path: disk.StrPath, parent: int | None = None) -> None:
+    """Delete anything, however deep it goes and whatever its permissions."""
+    if _unlink_unless_folder(path, parent):
+        return
+    with opened(path, parent) as top:
+        # Moving each inner folder up to the top needs neither recursion nor long paths.
+        pending = os.listdir(top)
+        while pending:
+            name = pending.pop()
+            if _unlink_unless_folder(name, top):
+                continue
+            with opened(name, top) as folder:
+                for inner in os.listdir(folder):
+                    if not _unlink_unless_folder(inner, folder):
+                        pending.append(os.urandom(12).hex())
+                        os.rename(inner, pending[-1], src_dir_fd=folder, dst_dir_fd=top)
+            os.rmdir(name, dir_fd=top)
+    os.rmdir(path, dir_fd=parent)
+
+
+def _unlink_unless_folder(path: disk.StrPath, parent: int | None) -> bool:
+    """Whether it is gone. A folder is unlocked instead."""
+    try:
+        mode = os.lstat(path, dir_fd=parent).st_mode
+    except FileNotFoundError:
+        return True
+    if not stat.S_ISDIR(mode):
+        os.unlink(path, dir_fd=parent)
+        return True
+    if mode & 0o700 != 0o700:
+        os.chmod(path, 0o700, dir_fd=parent)
+    return False
+
+
+@explains_os_errors
+def discard_runtime_files(directory: disk.StrPath) -> tuple[str, ...]:
+    """Delete the caches and dotenv files in a folder, and return their paths."""
+    discarded = []
+    with opened(os.path.realpath(directory)) as root:
+        for found in walk(root, lambda f: f.name != ".git" and not is_runtime(f.name)):
+            if is_runtime(found.name):
+                remove(found.name, found.parent)
+                discarded.append(found.path)
+    return tuple(sorted(discarded))

@@ -1,0 +1,167 @@
+"""This process's view of the records: the index, then later batches in git, then the log."""
+
+import contextlib
+import sqlite3
+import threading
+from collections.abc import Callable
+from pathlib import Path
+from typing import TypeVar
+
+from germline.store import wal
+from germline.store.batches import Batches
+from germline.store.index import Index, Place
+
+T = TypeVar("T")
+
+_CHECK_INDEX_EVERY = 4
+"""In batches. What the index has taken in meanwhile is dropped from memory."""
+
+
+class Journal:
+    def __init__(self, batches: Batches, log_dir: Path, index_path: Path, *, writable: bool):
+        self.batches, self.log_dir, self.index_path = batches, log_dir, index_path
+        self._writable = writable
+        self._lock = threading.RLock()
+        self._log: wal.Log | None = None
+        self._index: Index | None = None
+        self._recent: dict[str, dict[str, tuple[int, bytes | Place]]] = {}
+        """By kind and key, the batch and record of all that the index may lack."""
+        self._batch = self._covered = 0
+        self.index_is_damaged = False
+
+    def load(self, *, use_index: bool = True) -> None:
+        with self._lock:
+            self.close()
+            self._recent, self._batch, self._covered = {}, 0, 0
+            self.index_is_damaged = not use_index
+            if use_index:
+                self._adopt_index()
+
+    def get(self, kind: str, key: str) -> bytes | None:
+        def look() -> bytes | Place | None:
+            recent = self._recent.get(kind, {}).get(key)
+            return recent[1] if recent else self._index.find(kind, key) if self._index else None
+
+        found = self._current(look)
+        return self.read(found) if found else None
+
+    def page(
+        self, kind: str, low: str, high: str | None, *, reverse: bool, size: int
+    ) -> list[tuple[str, bytes | Place]]:
+        """Some records with `low <= key < high`, from one end and with no gaps."""
+
+        def look() -> list[tuple[str, bytes | Place]]:
+            index = self._index
+            older = index.page(kind, low, high, reverse=reverse, size=size) if index else []
+            start, end = low, high
+            if len(older) == size:
+                start, end = (older[-1][0], high) if reverse else (low, older[-1][0] + "\0")
+            found: dict[str, bytes | Place] = dict(older)
+            for key, (_, record) in self._recent.get(kind, {}).items():
+                if start <= key and (end is None or key < end):
+                    found[key] = record
+            return sorted(found.items(), reverse=reverse)
+
+        return self._current(look)
+
+    def read(self, found: bytes | Place) -> bytes:
+        return found if isinstance(found, bytes) else self.batches.lines(found[0])[found[1]]
+
+    def append(self, transaction: wal.Transaction, names: list[wal.Name]) -> None:
+        """Call it under the store's lock."""
+        line = transaction.serialise()
+        with self._lock:
+            self._open_log().append(line)
+            for name, record in zip(names, transaction.records, strict=True):
+                self._remember(name, record)
+
+    def seal(self) -> int:
+        """End the open batch unless it is empty, and return how many are sealed.
+
+        Call it under the store's lock.
+        """
+        with self._lock:
+            log = self._open_log()
+            if log.offset:
+                (self.log_dir / str(self._batch + 1)).touch()
+                log.append(wal.SEAL)
+                self._catch_up()
+            return self._batch
+
+    def close(self) -> None:
+        with self._lock:
+            for handle in (self._log, self._index):
+                if handle:
+                    handle.close()
+            self._log = self._index = None
+
+    def _current(self, look: Callable[[], T]) -> T:
+        with self._lock:
+            self._catch_up()
+            try:
+                return look()
+            except sqlite3.DatabaseError:
+                self.load(use_index=False)
+                self._catch_up()
+                return look()
+
+    def _open_log(self) -> wal.Log:
+        self._catch_up()
+        if self._log is None:
+            (self.log_dir / str(self._batch)).touch()
+            self._catch_up()
+        assert self._log
+        return self._log
+
+    def _catch_up(self) -> None:
+        while True:
+            if self._log is None:
+                # The log first: its file goes only after the batch has reached git.
+                with contextlib.suppress(FileNotFoundError):
+                    self._log = wal.Log(self.log_dir / str(self._batch), writable=self._writable)
+                if self._batch < self.batches.count():
+                    self._read_batch()
+                    self._next_batch()
+                    continue
+                if self._log is None:
+                    return
+            for transaction in self._log.read_new():
+                for record in transaction.records:
+                    self._remember(wal.name_of(record), record)
+            if not self._log.sealed:
+                return
+            self._next_batch()
+
+    def _read_batch(self) -> None:
+        for segment in self.batches.segments(self._batch):
+            for line, record in enumerate(self.batches.lines(segment)):
+                self._remember(wal.name_of(record), (segment, line))
+
+    def _next_batch(self) -> None:
+        if self._log:
+            self._log.close()
+        self._log = None
+        self._batch += 1
+        if self._batch % _CHECK_INDEX_EVERY == 0 and not self.index_is_damaged:
+            self._adopt_index()
+
+    def _adopt_index(self) -> None:
+        # A new connection, as another process may have replaced the file.
+        try:
+            index = Index(self.index_path, self.batches, writable=False)
+            covered = index.batches()
+        except sqlite3.DatabaseError:
+            return
+        if covered <= self._covered:
+            index.close()
+            return
+        if self._index:
+            self._index.close()
+        self._index, self._covered, self._batch = index, covered, max(self._batch, covered)
+        self._recent = {
+            kind: {key: found for key, found in records.items() if found[0] >= covered}
+            for kind, records in self._recent.items()
+        }
+
+    def _remember(self, name: wal.Name, record: bytes | Place) -> None:
+        self._recent.setdefault(name[0], {})[name[1]] = (self._batch, record)

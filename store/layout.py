@@ -1,0 +1,92 @@
+"""Making, recognising and configuring the repository."""
+
+import os
+from pathlib import Path
+
+from germline.store import batches, disk, folders, refs
+from germline.store.errors import StoreError
+from germline.store.git import git
+from germline.store.objects import Objects
+from germline.store.trees import Trees
+
+_UNFINISHED = ".git.unfinished"
+
+# A note has many lines, so awk keeps its first and the graph's edges from the rest.
+_LINEAGE = (
+    "!f() { git log --graph --no-color --format='%x01%h%x01"
+    "%(trailers:key=Generation,valueonly,separator=%x20)%x01%s%x01%N' \"${@:---tags}\" | awk '"
+    'BEGIN { FS = "\\001" } '
+    'NF > 1 { printf "%s%s  %s%s%s\\n", $1, $2, ($3 == "" ? "" : "gen_" $3 "  "), '
+    '($5 ~ /^score: / ? $5 "  " : ""), $4; next } '
+    '{ sub("[^ |/\\\\\\\\_.-].*", ""); if (index($0, "/") || index($0, "\\\\")) print }'
+    "'; }; f"
+)
+_CONFIG = """\
+[core]
+\trepositoryformatversion = 0
+\tbare = true
+"""
+_SETTINGS = """\
+[core]
+\tfilemode = true
+\tsymlinks = true
+\tautocrlf = false
+[gc]
+\tauto = 0
+[alias]
+\tlineage = "{}"
+""".format(_LINEAGE.replace("\\", "\\\\").replace('"', '\\"'))
+_ATTRIBUTES = "* -text -eol -filter -ident -working-tree-encoding\n"
+
+
+def find(path: Path) -> Path | None:
+    """The git folder of the store at `path`, if there is one."""
+    for git_dir in (path / ".git", path):
+        if os.path.isfile(git_dir / "HEAD") and refs.Refs(git_dir).read(refs.RECORDS):
+            return git_dir
+    return None
+
+
+def make_bare(git_dir: Path) -> None:
+    for folder in ("objects/pack", "objects/info", "refs/heads", "refs/tags"):
+        (git_dir / folder).mkdir(parents=True)
+    (git_dir / "HEAD").write_text("ref: refs/heads/best\n")
+    (git_dir / "config").write_text(_CONFIG)
+
+
+def create(path: Path) -> None:
+    """Build the repository under another name, so that it appears whole or not at all."""
+    if find(path):
+        raise StoreError(f"{path} is already a store: open it instead")
+    if path.exists() and not path.is_dir():
+        raise StoreError(f"{path} is a file, not a folder")
+    path.mkdir(parents=True, exist_ok=True)
+    leftovers = list(path.glob(f"{_UNFINISHED}*"))
+    if others := sorted(set(path.iterdir()).difference(leftovers)):
+        raise StoreError(f"{path} is not empty (it holds {others[0].name}), and is not a store")
+    git_dir = path / f"{_UNFINISHED}{os.urandom(4).hex()}"
+    make_bare(git_dir)
+    refs.Refs(git_dir).write(refs.RECORDS, batches.first_commit(Trees(Objects(git_dir))))
+    disk.sync(*git_dir.rglob("*"), git_dir)
+    git_dir.rename(path / ".git")
+    disk.sync(path, path.parent)
+    for leftover in leftovers:
+        folders.remove(leftover)
+
+
+def configure(git_dir: Path) -> None:
+    """Add the settings that a clone does not bring, and keep any others."""
+    config, attributes = git_dir / "config", git_dir / "info/attributes"
+    text = config.read_bytes()
+    if b"lineage = " in text:
+        return
+    if b"bare = true" not in text:
+        raise StoreError(f"{git_dir} is not a bare repository: use `git clone --mirror`")
+    attributes.parent.mkdir(exist_ok=True)
+    attributes.write_text(_ATTRIBUTES)
+    fresh = git_dir / "config.new"
+    fresh.write_bytes(text + _SETTINGS.encode())
+    disk.sync(attributes, fresh)
+    fresh.replace(config)
+    if (git_dir / "HEAD").read_text() != "ref: refs/heads/best\n":
+        git(git_dir, "symbolic-ref", "HEAD", "refs/heads/best")

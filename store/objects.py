@@ -1,0 +1,91 @@
+"""Git's object database: read through libgit2, written loose, made durable by packing."""
+
+import contextlib
+import hashlib
+import os
+import time
+import zlib
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import TypeVar
+
+import pygit2
+
+from germline.store import disk
+from germline.store.errors import StoreError
+from germline.store.git import git
+
+T = TypeVar("T")
+
+_REOPEN_SECONDS = 5.0
+"""libgit2 holds on to packs that git has since deleted, until its database is dropped."""
+
+
+def object_id(kind: str, content: bytes) -> str:
+    digest = hashlib.sha1(_header(kind, content), usedforsecurity=False)
+    digest.update(content)
+    return digest.hexdigest()
+
+
+def _header(kind: str, content: bytes) -> bytes:
+    return f"{kind} {len(content)}\0".encode()
+
+
+class Objects:
+    def __init__(self, git_dir: Path) -> None:
+        self.git_dir = git_dir
+        self._folder = str(git_dir / "objects")
+        self._reopen()
+
+    def read(self, oid: str) -> bytes:
+        return self._ask(oid, lambda database: database.read(oid)[1])
+
+    def size(self, oid: str) -> int:
+        return self._ask(oid, lambda database: database.read_header(oid)[1])
+
+    def __contains__(self, oid: str) -> bool:
+        try:
+            self.size(oid)
+        except StoreError:
+            return False
+        return True
+
+    def write(self, kind: str, content: bytes) -> str:
+        oid = object_id(kind, content)
+        folder = f"{self._folder}/{oid[:2]}"
+        path = f"{folder}/{oid[2:]}"
+        with contextlib.suppress(FileNotFoundError, PermissionError):
+            os.utime(path)  # It is there already, and `git gc` spares what is recent.
+            return oid
+        temporary = f"{self._folder}/tmp_obj_{os.urandom(8).hex()}"
+        # Packing compresses it a moment later, on another core.
+        disk.create(temporary, zlib.compress(_header(kind, content) + content, 0), 0o444)
+        while True:
+            try:
+                os.rename(temporary, path)
+                return oid
+            except FileNotFoundError:  # git removes a folder whenever it finds it empty.
+                os.stat(temporary)
+                with contextlib.suppress(FileExistsError):
+                    os.mkdir(folder)
+
+    def pack(self, lines: Iterable[str], *options: str) -> None:
+        """Copy the listed objects into one pack: a single sync instead of one for each."""
+        listing = os.fsencode("".join(f"{line}\n" for line in lines))
+        if listing:
+            options += ("-q", "--incremental", "--non-empty", "--delta-base-offset", "--window=4")
+            git(self.git_dir, "pack-objects", *options, f"{self._folder}/pack/pack", feed=listing)
+
+    def _reopen(self) -> None:
+        self._database = pygit2.Odb(self._folder)
+        self._opened = time.monotonic()
+
+    def _ask(self, oid: str, question: Callable[[pygit2.Odb], T]) -> T:
+        if time.monotonic() - self._opened > _REOPEN_SECONDS:
+            self._reopen()
+        for _ in range(3):  # A repack may move the object while we look for it.
+            try:
+                return question(self._database)
+            except (KeyError, OSError, ValueError, pygit2.GitError):
+                self._reopen()
+        raise StoreError(f"Object {oid} is missing or damaged in {self.git_dir}")

@@ -1,0 +1,50 @@
+"""Keeping the repository small and quick as it grows, at a flat cost per candidate."""
+
+import contextlib
+import threading
+from pathlib import Path
+
+from germline.store import refs
+from germline.store.disk import FileLock
+from germline.store.errors import StoreError
+from germline.store.git import git
+
+_MAX_PACKS, _MAX_LOOSE_OBJECTS, _MAX_LOOSE_TAGS = 48, 8000, 1000
+_WORTH_PACKING_AT_CLOSE = 64
+
+
+class Packer:
+    def __init__(self, git_dir: Path, references: refs.Refs) -> None:
+        self._git_dir, self._refs = git_dir, references
+        self.lock = FileLock(git_dir / "germline/pack")
+        self.loose_objects = 0
+        self._thread: threading.Thread | None = None
+
+    def start_if_due(self) -> None:
+        if self._thread and self._thread.is_alive():
+            return
+        if self.loose_objects > _MAX_LOOSE_OBJECTS or self._packs() > _MAX_PACKS:
+            self._thread = threading.Thread(target=self._pack, args=[_MAX_LOOSE_TAGS], daemon=True)
+            self._thread.start()
+
+    def wait(self) -> None:
+        if self._thread:
+            self._thread.join()
+
+    def finish(self) -> None:
+        if self.loose_objects > _WORTH_PACKING_AT_CLOSE or self._packs() > _MAX_PACKS // 2:
+            self._pack(0)
+
+    def _packs(self) -> int:
+        return len(list(self._git_dir.glob("objects/pack/*.idx")))
+
+    def _pack(self, spare_tags: int) -> None:
+        self.loose_objects = 0
+        # Nothing depends on it, and the user's own `git gc` may get in its way: next time will do.
+        with self.lock, contextlib.suppress(StoreError, OSError):
+            held = (self.lock.fileno(),)
+            options = ("-dqn", "--geometric=2", "--threads=1", "--no-write-bitmap-index")
+            git(self._git_dir, "repack", *options, holding=held)
+            if len(self._refs.loose("refs/tags/")) > spare_tags:
+                refs.outwait(self._git_dir / "packed-refs.lock")
+                git(self._git_dir, "pack-refs", holding=held)

@@ -1,0 +1,82 @@
+"""Branches: the population and the leader."""
+
+from collections.abc import Iterator, MutableMapping
+from typing import TYPE_CHECKING
+
+from germline.store import refs
+from germline.store.errors import StoreError, explains_os_errors
+from germline.store.records import BRANCHES
+from germline.store.snapshot import Snapshot
+
+if TYPE_CHECKING:
+    from germline.store.store import Store
+
+BEST = "best"
+POPULATION = "population/"
+
+
+class Branches:
+    """The branches that the store moves. Each move is recorded, so a power cut can be undone."""
+
+    def __init__(self, store: "Store") -> None:
+        self._store, self._refs = store, store._refs
+
+    def read(self, branch: str) -> str | None:
+        name = refs.BRANCHES + branch
+        return self._refs.read(name) if refs.is_valid(name) else None
+
+    def get(self, branch: str) -> Snapshot | None:
+        oid = self.read(branch)
+        return self._store._history.resolve(oid) if oid else None
+
+    @explains_os_errors
+    def move(self, branch: str, oid: str | None) -> None:
+        name = refs.BRANCHES + branch
+        if not refs.is_valid(name) or self._store.secrets.redact(name) != name:
+            raise StoreError(f"{self._store.secrets.redact(branch)!r} is not a valid branch name")
+        with self._store._writer().lock:
+            current = self._refs.read(name)
+            if current == oid:
+                return
+            if current is None:
+                self._refs.check_room(name)
+            self._store.records._append([(BRANCHES, branch, oid)])
+            if oid:
+                self._refs.write(name, oid)
+            else:
+                self._refs.delete(name)
+
+
+class Population(MutableMapping[str, Snapshot]):
+    """The living members: one branch `population/<name>` each."""
+
+    def __init__(self, store: "Store") -> None:
+        self._store, self._branches = store, store._branches
+
+    def __getitem__(self, name: str) -> Snapshot:
+        member = self._branches.get(POPULATION + name)
+        if member is None:
+            raise KeyError(name)
+        return member
+
+    def __setitem__(self, name: str, snapshot: Snapshot) -> None:
+        self._branches.move(POPULATION + name, self._store._history.commit_id_of(snapshot))
+
+    def __delitem__(self, name: str) -> None:
+        self.move(name, self[name], None)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._store._refs.under(refs.BRANCHES + POPULATION))
+
+    def __len__(self) -> int:
+        return len(self._store._refs.under(refs.BRANCHES + POPULATION))
+
+    def move(self, name: str, expected: Snapshot | None, new: Snapshot | None) -> None:
+        """Move a member only if it is still `expected`. None stands for an empty slot."""
+        commit_id_of = self._store._history.commit_id_of
+        with self._store._writer().lock:
+            current = self._branches.read(POPULATION + name)
+            if current != (commit_id_of(expected) if expected else None):
+                found = f"at {current[:10]}" if current else "empty"
+                raise StoreError(f"{POPULATION}{name} has moved: it is {found}, not {expected}")
+            self._branches.move(POPULATION + name, commit_id_of(new) if new else None)

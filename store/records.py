@@ -1,0 +1,98 @@
+"""An ordered, transactional store of JSON values by kind and key."""
+
+import json
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+from germline.store.errors import StoreError, explains_os_errors
+from germline.store.wal import Transaction
+
+if TYPE_CHECKING:
+    from germline.store.store import Store
+
+GENERATIONS, BRANCHES, NOTES = "@gen", "@branch", "@note"
+"""The store's own kinds."""
+MAX_RECORD_BYTES = 64 << 20
+
+_NAME = re.compile("[^\0\ud800-\udfff]{0,1024}")
+
+Write = tuple[str, str, Any]
+
+
+def generation_key(generation: int) -> str:
+    return f"{generation:08d}"
+
+
+class Records:
+    """A write is safe from a kill when it returns, and from a power cut within a second."""
+
+    def __init__(self, store: "Store") -> None:
+        self._store, self._journal = store, store._journal
+
+    def put(self, kind: str, key: str, value: Any) -> None:
+        self.write([(kind, key, value)])
+
+    def write(self, entries: Iterable[Write]) -> None:
+        """Apply all the entries or none. A value of None deletes."""
+        entries = list(entries)
+        for kind, key, _ in entries:
+            _check_names(kind, key)
+            if kind.startswith("@"):
+                raise StoreError(f"Kinds that start with @ are the store's own: {kind}")
+        if entries:
+            self._append(entries)
+
+    @explains_os_errors
+    def get(self, kind: str, key: str) -> Any | None:
+        self._store._check_open()
+        _check_names(kind, key)
+        record = self._journal.get(kind, self._store.secrets.redact(key))
+        return json.loads(record)[2] if record else None
+
+    def scan(
+        self, kind: str, prefix: str = "", *, reverse: bool = False
+    ) -> Iterator[tuple[str, Any]]:
+        """Keys and values in key order, read as they are asked for."""
+        _check_names(kind, prefix)
+        low, high, size = prefix, _after(prefix), 16
+        read_page = explains_os_errors(self._journal.page)
+        while True:
+            self._store._check_open()
+            page = read_page(kind, low, high, reverse=reverse, size=size)
+            for key, found in page:
+                value = json.loads(self._journal.read(found))[2]
+                if value is not None:
+                    yield key, value
+            if len(page) < size:
+                return
+            low, high = (low, page[-1][0]) if reverse else (page[-1][0] + "\1", high)
+            size = min(size * 4, 4096)
+
+    @explains_os_errors
+    def _append(
+        self, entries: Sequence[Write], needs: Sequence[str] = (), keeps: Sequence[str] = ()
+    ) -> None:
+        writer, secrets = self._store._writer(), self._store.secrets
+        records = [secrets.to_json(entry).encode() for entry in entries]
+        names = [(secrets.redact(kind), secrets.redact(key)) for kind, key, _ in entries]
+        for name, record in zip(names, records, strict=True):
+            if len(record) > MAX_RECORD_BYTES:
+                raise StoreError(f"Record {name} is over the limit of {MAX_RECORD_BYTES >> 20} MiB")
+        with writer.lock:
+            self._journal.append(Transaction(records, needs, keeps), names)
+        writer.flush_soon()
+
+
+def _check_names(*names: object) -> None:
+    for name in names:
+        if not isinstance(name, str) or not _NAME.fullmatch(name):
+            raise StoreError(f"A kind or key must be text of at most 1024 characters: {name!r:.80}")
+
+
+def _after(prefix: str) -> str | None:
+    """The least string above all that start with `prefix`."""
+    stem = prefix.rstrip("\U0010ffff")
+    if not stem:
+        return None
+    return stem[:-1] + ("\ue000" if stem[-1] == "\ud7ff" else chr(ord(stem[-1]) + 1))

@@ -1,0 +1,187 @@
+"""Component rules, which say what each file is, and scopes, which say what may be edited."""
+
+import functools
+import re
+from collections.abc import Iterable, Mapping
+from types import MappingProxyType
+from typing import Any, Literal, Self, get_args
+
+import yaml
+
+from germline.store.errors import StoreError
+from germline.store.paths import RULES_PATH, is_reserved, is_runtime
+
+FORMAT = 1
+MAX_RULES_BYTES = 1 << 20
+
+Access = Literal["rw", "r", "none"]
+Scope = Mapping[str, Access]
+Patterns = Mapping[str, Iterable[str]]
+
+
+class Rules:
+    """Component names with their patterns. Order and repeats make no difference."""
+
+    def __init__(self, components: "Patterns | Rules") -> None:
+        if isinstance(components, Rules):
+            components = components.components
+        if not isinstance(components, Mapping) or not components:
+            raise StoreError("Rules must map each component's name to a list of patterns")
+        tidy = {name: _tidy(name, patterns) for name, patterns in components.items()}
+        self.components: Mapping[str, tuple[str, ...]] = MappingProxyType(
+            dict(sorted(tidy.items()))
+        )
+        self.full_scope: Scope = MappingProxyType(dict.fromkeys(self.components, "rw"))
+        self._matchers = {
+            name: re.compile("|".join(map(_regex, patterns)))
+            for name, patterns in self.components.items()
+        }
+
+    @classmethod
+    def parse(cls, text: bytes, source: str) -> Self:
+        """Read a `components.yaml`. Errors name `source`."""
+        document = _load(text, source)
+        try:
+            return cls(document)
+        except StoreError as error:
+            raise StoreError(f"{source}: {error}") from None
+
+    def component_of(self, path: str) -> str | None:
+        """The component that a file belongs to, if any. A file that fits two is an error."""
+        subject = path.replace("/", "\0") + "\0"
+        names = [name for name, matcher in self._matchers.items() if matcher.match(subject)]
+        if not names or is_reserved(path) or is_runtime(path):
+            return None
+        if len(names) > 1:
+            raise StoreError(f"{path} fits more than one component: {' and '.join(names)}")
+        return names[0]
+
+    def reaches_into(self, folder: str) -> bool:
+        """Whether any pattern could select a file below this folder."""
+        names = folder.split("/")
+        return any(
+            _reaches(pattern.split("/"), names)
+            for patterns in self.components.values()
+            for pattern in patterns
+        )
+
+    def scope(self, wanted: Mapping[str, str]) -> Scope:
+        """Give every component its access: as listed, or that of `"*"`, or none."""
+        for name, access in wanted.items():
+            if name != "*" and name not in self.components:
+                known = ", ".join(self.components)
+                raise StoreError(f"The scope names {name!r}, but the components are: {known}")
+            if access not in get_args(Access):
+                raise StoreError(f"The scope of {name} must be rw, r or none, not {access!r}")
+        default = wanted.get("*", "none")
+        scope: dict[str, Any] = {name: wanted.get(name, default) for name in self.components}
+        return MappingProxyType(scope)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Rules) and self.components == other.components
+
+    def __hash__(self) -> int:
+        return hash(tuple(self.components.items()))
+
+    def __repr__(self) -> str:
+        return f"Rules({dict(self.components)})"
+
+
+def dump_manifest(rules: Rules, agent_type: str | None) -> bytes:
+    """The canonical `.germline/components.yaml`. Identity rests on it, so no emitter writes it."""
+
+    def quoted(text: str) -> str:
+        return '"' + re.sub(r"[^ !#-\[\]-~]", lambda c: f"\\U{ord(c[0]):08x}", text) + '"'
+
+    lines = [f"format: {FORMAT}", f"agent_type: {quoted(agent_type) if agent_type else 'null'}"]
+    lines.append("components:")
+    for name, patterns in rules.components.items():
+        lines.append(f"  {quoted(name)}: [{', '.join(map(quoted, patterns))}]")
+    return "".join(f"{line}\n" for line in lines).encode()
+
+
+@functools.lru_cache(maxsize=64)
+def parse_manifest(text: bytes) -> tuple[Rules, str | None]:
+    """The rules and the agent type in a `.germline/components.yaml`."""
+    document = _load(text, RULES_PATH, yaml.SafeLoader)
+    version = document.get("format") if isinstance(document, dict) else None
+    if version != FORMAT:
+        raise StoreError(
+            f"{RULES_PATH} has format version {version!r}, but this Germline reads only {FORMAT}"
+        )
+    agent_type = document.get("agent_type")
+    if not isinstance(agent_type, str | None):
+        raise StoreError(f"{RULES_PATH}: agent_type must be text")
+    return Rules(document.get("components")), agent_type
+
+
+def _load(text: bytes, source: str, loader: Any = yaml.BaseLoader) -> Any:
+    # The base loader keeps every scalar as text, so a component may be called `on` or `1`.
+    if len(text) > MAX_RULES_BYTES:
+        raise StoreError(f"{source} is larger than {MAX_RULES_BYTES} bytes")
+    try:
+        top = yaml.compose(text, loader)
+        document = yaml.load(text, loader)
+    except (yaml.YAMLError, RecursionError, ValueError) as error:
+        hint = ". Quote a pattern that starts with *" if "alias" in str(error) else ""
+        raise StoreError(f"{source} is not valid YAML: {error}{hint}") from None
+    if isinstance(top, yaml.MappingNode) and len(document) < len(top.value):
+        names = [key.value for key, _ in top.value]
+        raise StoreError(f"{source} lists {max(names, key=names.count)!r} more than once")
+    return document
+
+
+def _tidy(name: object, patterns: object) -> tuple[str, ...]:
+    if not isinstance(name, str) or not re.fullmatch(r"\w[\w.-]{0,99}", name):
+        raise StoreError(f"{name!r} is no component name: use letters, digits, '_', '.' and '-'")
+    if isinstance(patterns, str):
+        patterns = [patterns] if patterns else []
+    if not isinstance(patterns, list | tuple | set | frozenset) or not patterns:
+        raise StoreError(f"Component {name} needs a list of patterns")
+    tidy = set()
+    for pattern in patterns:
+        if not isinstance(pattern, str):
+            raise StoreError(f"Component {name} has a pattern that is not text")
+        parts = [part for part in pattern.split("/") if part not in ("", ".")]
+        if not parts or ".." in parts or "\0" in pattern:
+            raise StoreError(f"Pattern {pattern!r} of {name} is not a path inside the tree")
+        if "\\" in pattern or pattern.startswith("!"):
+            raise StoreError(f"Pattern {pattern!r} of {name}: use / between folders, and no '!'")
+        tidy.add("/".join([*parts, "**"] if pattern.endswith("/") else parts))
+    return tuple(sorted(tidy))
+
+
+def _regex(pattern: str) -> str:
+    """Match a path in which each name ends in NUL, which no name can contain."""
+    # As in fnmatch, atomic groups commit to the first fit, so matching never blows up.
+    pattern = re.sub(r"(?<![^/])\*\*+(?=[^/*])", "**/*", pattern)  # **.py is **/*.py
+    runs: list[str] = [""]
+    for part in pattern.split("/"):
+        if part == "**":
+            runs.append("")
+        else:
+            runs[-1] += _name_regex(part)
+    if pattern.rpartition("/")[2] == "**":
+        runs[-1] = _name_regex("*")
+    middle = "".join(rf"(?>(?:[^\0]*+\0)*?{run})" for run in runs[1:-1])
+    last = rf"(?:[^\0]*+\0)*{runs[-1]}" if len(runs) > 1 else ""
+    return rf"(?:{runs[0]}{middle}{last}\Z)"
+
+
+def _name_regex(pattern: str) -> str:
+    first, *rest = [
+        "".join(r"[^\0]" if letter == "?" else re.escape(letter) for letter in piece)
+        for piece in re.split(r"\*+", pattern)
+    ]
+    middle = "".join(rf"(?>[^\0]*?{piece})" for piece in rest[:-1])
+    last = rf"[^\0]*{rest[-1]}" if rest else ""
+    return rf"{first}{middle}{last}\0"
+
+
+def _reaches(parts: list[str], names: list[str]) -> bool:
+    for part, name in zip(parts, names, strict=False):
+        if "**" in part:
+            return True
+        if not re.match(_name_regex(part), name + "\0"):
+            return False
+    return len(parts) > len(names)

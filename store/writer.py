@@ -1,0 +1,154 @@
+"""A writer's life: healing the store, moving the log into git, and packing in the background."""
+
+import contextlib
+import json
+import sqlite3
+import threading
+from pathlib import Path
+
+from germline.store import disk, layout, recovery, refs, wal
+from germline.store.checkouts import Checkouts
+from germline.store.disk import FileLock
+from germline.store.errors import StoreError, explain
+from germline.store.index import Index
+from germline.store.journal import Journal
+from germline.store.notes import render_note
+from germline.store.objects import Objects
+from germline.store.packer import Packer
+from germline.store.records import NOTES
+
+_FLUSH_SECONDS = 0.5
+_INDEX_EVERY_BYTES, _INDEX_EVERY_BATCHES = 2 << 20, 32
+
+
+class Writer:
+    def __init__(self, objects: Objects, references: refs.Refs, journal: Journal) -> None:
+        self._objects, self._refs, self._journal = objects, references, journal
+        self._folder = objects.git_dir / "germline"
+        journal.log_dir.mkdir(parents=True, exist_ok=True)
+        journal.index_path.parent.mkdir(parents=True, exist_ok=True)
+        self.lock = FileLock(self._folder / "write")
+        """Orders all changes to the log, the tags and the branches. Taken after `_flushing`."""
+        self._flushing = FileLock(self._folder / "flush")
+        self._presence = FileLock(self._folder / "writers")
+        self._packer = Packer(objects.git_dir, references)
+        self._unindexed_bytes = self._unindexed_batches = 0
+        self.failure: StoreError | None = None
+        """Why the last flush failed. Until one succeeds, nothing more is accepted."""
+        self._pending, self._closing = threading.Event(), threading.Event()
+        self._thread = threading.Thread(target=self._keep_flushing, name="flusher", daemon=True)
+
+    def start(self, checkouts: Checkouts) -> None:
+        in_use = self._folder / "in-use"
+        with self._flushing:
+            if self._presence.try_alone():
+                layout.configure(self._objects.git_dir)
+                with self._packer.lock:
+                    checkouts.remove_abandoned()
+                    recovery.remove_debris(self._objects.git_dir)
+                    recovery.cut_log(self._journal, self._objects)
+                    self._update_index()
+                    self._journal.load()
+                    recovery.restore_refs(self._journal, self._objects, self._refs, in_use.exists())
+                in_use.touch()
+                disk.sync(in_use, self._folder, self._objects.git_dir)
+            else:
+                self._update_index()
+                self._journal.load()
+            self._presence.share()
+        self._thread.start()
+        self.flush_soon()
+
+    def flush_soon(self) -> None:
+        if not self._pending.is_set():
+            self._pending.set()
+
+    def flush(self) -> None:
+        try:
+            with self._flushing:
+                with self.lock:
+                    sealed = self._journal.seal()
+                for batch in range(self._journal.batches.count(), sealed):
+                    self._commit_batch(batch)
+                if (
+                    self._journal.index_is_damaged
+                    or self._unindexed_bytes > _INDEX_EVERY_BYTES
+                    or self._unindexed_batches > _INDEX_EVERY_BATCHES
+                ):
+                    self._update_index()
+        except (OSError, StoreError) as error:
+            self.failure = explain(error) if isinstance(error, OSError) else error
+            raise self.failure from None
+        self.failure = None
+
+    def finish(self) -> None:
+        """Leave everything in git, durably."""
+        self._closing.set()
+        self._pending.set()
+        self._thread.join()
+        self._packer.wait()
+        self.flush()
+        self._packer.finish()
+        with self._flushing:
+            self._update_index()
+            branches = [self._objects.git_dir / name for name in self._refs.loose(refs.BRANCHES)]
+            disk.sync(*branches, *{above for path in branches for above in path.parents[:3]})
+            if self._presence.try_alone():
+                (self._folder / "in-use").unlink(missing_ok=True)
+            self._presence.close()
+
+    def release(self) -> None:
+        for lock in (self.lock, self._flushing, self._presence, self._packer.lock):
+            lock.close()
+
+    def _keep_flushing(self) -> None:
+        while self._pending.wait() and not self._closing.wait(_FLUSH_SECONDS):
+            self._pending.clear()
+            try:
+                self.flush()
+                self._packer.start_if_due()
+            except (OSError, StoreError):
+                self._pending.set()
+            if self._closing.is_set():  # The wake-up call may just have been cleared.
+                return
+
+    def _commit_batch(self, batch: int) -> None:
+        path = self._journal.log_dir / str(batch)
+        data = path.read_bytes()
+        transactions = [transaction for transaction, _ in wal.parse(data)]
+        records = {wal.name_of(record): record for t in transactions for record in t.records}
+        needs = dict.fromkeys(oid for t in transactions for oid in t.needs)
+        # `git gc --prune=now` may have taken a blob that nothing referred to yet.
+        keeps = {oid for t in transactions for oid in t.keeps if oid in self._objects}
+        notes = {
+            self._refs.read(refs.tag(int(key))): json.loads(record)[2]
+            for (kind, key), record in records.items()
+            if kind == NOTES
+        }
+        self._objects.pack([*needs, *keeps])
+        disk.sync(self._objects.git_dir / "objects/pack", path, path.parent)
+        texts = {oid: render_note(fields) for oid, fields in notes.items() if oid}
+        self._journal.batches.add(batch, records.values(), keeps, texts)
+        path.unlink()
+        self._packer.loose_objects += len(needs) + len(keeps)
+        self._unindexed_bytes += len(data)
+        self._unindexed_batches += 1
+
+    def _update_index(self) -> None:
+        """Call it under `_flushing`."""
+        path, journal = self._journal.index_path, self._journal
+        for rebuild in (journal.index_is_damaged, True):
+            if rebuild:
+                path.unlink(missing_ok=True)
+                Path(f"{path}-journal").unlink(missing_ok=True)
+            try:
+                with contextlib.closing(Index(path, journal.batches, writable=True)) as index:
+                    index.catch_up()
+                break
+            except sqlite3.DatabaseError as error:
+                if error.__dict__.get("sqlite_errorcode") == sqlite3.SQLITE_FULL:
+                    raise StoreError(f"The disk is full: {path}") from error
+                if rebuild:
+                    raise StoreError(f"Cannot build the index {path}: {error}") from error
+        journal.index_is_damaged = False
+        self._unindexed_bytes = self._unindexed_batches = 0
