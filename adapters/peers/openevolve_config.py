@@ -13,6 +13,7 @@ _EVALUATORS = ("evaluator.py", "evaluator_*.py", "evaluate.py", "eval.py")
 _STARTS = ("initial_program.*", "init_program.*", "initial.*", "initial_*.*")
 _CONFIGS = ("config.y*ml", "config[_-]*.y*ml")
 
+_LARGEST_ISLAND = 1000
 _AS_THEY_ARE = {
     "seed": ("random_seed", int),
     "workers": ("evaluator.parallel_evaluations", int),
@@ -29,11 +30,9 @@ _AS_THEY_ARE = {
     "model_defaults.retries": ("llm.retries", int),
     "algorithm.islands": ("database.num_islands", int),
     "algorithm.archive_size": ("database.archive_size", int),
-    "algorithm.migration_interval": ("database.migration_interval", int),
     "algorithm.migration_rate": ("database.migration_rate", float),
     "algorithm.features": ("database.feature_dimensions", list[str]),
     "algorithm.feedback": ("prompt.include_artifacts", bool),
-    "algorithm.max_file_chars": ("max_code_length", int),
 }
 
 
@@ -113,16 +112,19 @@ def _carry_timeout(translation: Translation, evaluator: Path) -> None:
 
 
 def _carry_search(translation: Translation) -> None:
+    islands = translation.peek("database.num_islands", int) or 5
     if (population := translation.take("database.population_size", int)) is not None:
-        islands = translation.peek("database.num_islands", int) or 5
         translation.put("algorithm.islands", islands)
-        translation.put("algorithm.island_size", -(-population // islands))
+        translation.put("algorithm.island_size", min(-(-population // islands), _LARGEST_ISLAND))
+    # OpenEvolve counts one island's candidates between migrations, and Germline all of them.
+    if (interval := translation.take("database.migration_interval", int)) is not None:
+        translation.put("algorithm.migration_interval", interval * islands)
     if isinstance(bins := translation.peek("database.feature_bins", int | dict[str, int]), int):
         translation.put("algorithm.feature_bins", bins, "database.feature_bins")
     shown = {"prompt.num_top_programs": 3, "prompt.num_diverse_programs": 2}
     translation.total("algorithm.inspirations", shown)
     # Diffs are also Germline's main operator, so only a choice against them changes the mix.
     if translation.take("diff_based_evolution", bool) is False:
-        translation.put("algorithm.operators", {"rewrite": 1.0})
+        translation.operators({"rewrite": 1.0})
     elif share := translation.take("full_rewrite_probability", float):
-        translation.put("algorithm.operators", {"diff": 1 - share, "rewrite": share})
+        translation.operators({"diff": 1 - share, "rewrite": share})

@@ -131,4 +131,4 @@ def _carry_search(translation: Translation) -> None:
     if len(types) != len(weights) or not set(types) <= set(_OPERATORS):
         raise translation.error(keys[0], f"expected one of {', '.join(_OPERATORS)} for each weight")
     operators = {_OPERATORS[name]: weight for name, weight in zip(types, weights, strict=True)}
-    translation.put("algorithm.operators", operators, *keys)
+    translation.operators(operators, *keys)

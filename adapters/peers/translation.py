@@ -78,6 +78,10 @@ class Translation:
         if any(count is not None for count in counts.values()):
             self.put(setting, sum(defaults[key] if n is None else n for key, n in counts.items()))
 
+    def operators(self, weights: Mapping[str, float], *used: str) -> None:
+        """Take the peer's mix of edits, and add `merge`, which only combines what those made."""
+        self.put("algorithm.operators", {**weights, "merge": sum(weights.values()) / 4}, *used)
+
     def error(self, key: str, problem: str) -> SetupError:
         return SetupError(f"{self._source}: {key}: {problem}")
 

@@ -23,7 +23,9 @@ CONFIG = """
       temperature: 0.3
       top_p: null
     prompt: {system_message: Sort faster., num_top_programs: 1, include_artifacts: false}
-    database: {population_size: 50, num_islands: 3, feature_dimensions: [size], feature_bins: 4}
+    database:
+      {population_size: 50, num_islands: 3, migration_interval: 10,
+       feature_dimensions: [size], feature_bins: 4}
     evaluator: {timeout: 60, cascade_thresholds: [1.3], parallel_evaluations: 2}
 """
 LAUNCHER = '''
@@ -80,11 +82,12 @@ def test_openevolve_config_carries_over_without_its_endpoint(tmp_path):
         "algorithm": {
             "islands": 3,
             "island_size": 17,
+            "migration_interval": 30,
             "features": ["size"],
             "feature_bins": 4,
             "feedback": False,
             "inspirations": 3,
-            "operators": {"rewrite": 1},
+            "operators": {"rewrite": 1, "merge": 0.25},
         },
     }
     assert peer.unused == ["checkpoint_interval", "llm.api_base", "llm.api_key", "llm.models"]
@@ -147,7 +150,7 @@ def test_a_launch_script_is_read_and_never_run(tmp_path):
             "islands": 3,
             "selection": "power_law",
             "inspirations": 3,
-            "operators": {"rewrite": 0.25, "diff": 0.75},
+            "operators": {"rewrite": 0.25, "diff": 0.75, "merge": 0.25},
         },
     }
     assert sorted(peer.unused) == [
