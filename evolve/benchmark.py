@@ -1,19 +1,15 @@
 """Benchmarks: the tasks that an agent attempts, and how an attempt is graded."""
 
 import functools
-import inspect
-import json
 import logging
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping
-from pathlib import Path
 from typing import Any, ClassVar, Self
 
-import xxhash
-from pydantic import BaseModel, PositiveInt, ValidationError
-from pydantic_core import to_jsonable_python
+from pydantic import PositiveInt, ValidationError
 
+from germline.evolve.benchmark_digest import digest
 from germline.evolve.errors import GermlineError, SetupError
 from germline.evolve.results import Task, Trajectory
 from germline.evolve.schema import Settings, freeze
@@ -72,7 +68,7 @@ class Benchmark(ABC):
         return "" if task.ground_truth is None else f"Expected answer: {task.ground_truth}"
 
     def _grader_parts(self) -> Iterable[object]:
-        """What else decides a grade: modules, whose source counts, files and plain values."""
+        """What else decides a grade: modules, functions, files or plain values."""
         return ()
 
     def load(self) -> Self:
@@ -175,38 +171,9 @@ class Benchmark(ABC):
 
     def _identify(self, tasks: Mapping[str, Task]) -> str:
         classes = [each for each in type(self).__mro__ if each not in (ABC, object)]
-        settings = {key: value for key, value in self.config if key not in _NOT_GRADING}
-        grader = [self.name, self.primary_metric, settings, classes, [*self._grader_parts()]]
-        digest = xxhash.xxh3_128(json.dumps(grader, default=_content).encode())
-        for task_id in sorted(tasks):
-            digest.update(json.dumps(tasks[task_id], default=_content).encode())
-        return digest.hexdigest()
-
-
-_NOT_GRADING = frozenset(BenchmarkConfig.model_fields)
-
-
-def _content(value: object) -> object:
-    """What stands for a value in a fingerprint: the same in any process and in any folder."""
-    if isinstance(value, Path):
-        return xxhash.xxh3_128_hexdigest(value.read_bytes()) if value.is_file() else None
-    if isinstance(value, BaseModel):
-        return dict(value)
-    if isinstance(value, set | frozenset):
-        return sorted(json.dumps(item, default=_content) for item in value)
-    if inspect.isclass(value) or inspect.isfunction(value) or inspect.ismodule(value):
-        return _source(value)
-    return to_jsonable_python(value, bytes_mode="hex", fallback=repr)
-
-
-def _source(definition: Any) -> object:
-    """The whole file that defines something, since its helpers decide what it does."""
-    members = vars(definition).values() if inspect.isclass(definition) else [definition]
-    functions = [each for each in members if inspect.isfunction(each)]
-    # Code objects name their file even when its module was never registered under a name.
-    files = {inspect.unwrap(each).__code__.co_filename for each in functions}
-    files.add(getattr(definition, "__file__", ""))
-    return sorted(filter(None, (_content(Path(file)) for file in files)), key=str)
+        settings = [item for item in self.config if item[0] not in BenchmarkConfig.model_fields]
+        grader = [self.name, self.primary_metric, settings, classes, *self._grader_parts()]
+        return digest([*grader, *(tasks[task_id] for task_id in sorted(tasks))])
 
 
 def _task_of(trajectory: Trajectory) -> Task:
