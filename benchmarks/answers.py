@@ -17,9 +17,9 @@ def tagged_answer(reply: str) -> str | None:
     """The text of the last <answer>...</answer> pair."""
     answer = opened_at = None
     for tag in _TAG.finditer(reply):
-        if not tag[1]:
+        if not tag[1] and opened_at is None:
             opened_at = tag.end()
-        elif opened_at is not None:
+        elif tag[1] and opened_at is not None:
             answer, opened_at = reply[opened_at : tag.start()].strip(), None
     return answer
 

@@ -10,6 +10,7 @@ from germline.evolve.errors import SetupError
 from germline.evolve.schema import Settings, suggest
 from germline.evolve.splits import Split
 
+AUTO = "auto"
 # Names on one line are equally likely; a later line counts only if no earlier one is there.
 USUAL_NAMES = {
     "question": ["question prompt query problem instruction", "input", "text sentence"],
@@ -31,21 +32,21 @@ SPLIT_NAMES: dict[str, Split] = {
 
 
 class Columns(Settings):
-    """A column left out is found by its usual names. One set to null is not looked for."""
+    """A column left at `auto` is found by its usual names. One set to null is not looked for."""
 
-    question: str | None = None
-    answer: str | None = None
+    question: str | None = AUTO
+    answer: str | None = AUTO
     """One answer, or a list of those that are accepted."""
-    context: str | None = None
+    context: str | None = AUTO
     """Shown before the question."""
-    choices: str | None = None
+    choices: str | None = AUTO
     """A list, shown after the question as A, B, C. Columns named A, B, C serve as well."""
-    id: str | None = None
-    split: str | None = None
+    id: str | None = AUTO
+    split: str | None = AUTO
 
     def _names(self, role: str) -> list[list[str]]:
-        if role in self.model_fields_set:
-            return [[name]] if (name := getattr(self, role)) else []
+        if (name := getattr(self, role)) != AUTO:
+            return [[name]] if name else []
         return [line.split() for line in USUAL_NAMES[role]]
 
     def could_head(self, keys: Collection[str], roles: Sequence[str]) -> bool:
@@ -58,9 +59,9 @@ class Columns(Settings):
     def locate(self, present: Collection[str], required: Sequence[str], source: str) -> "Columns":
         """Name the column of each role that has one."""
         free = {column_key(name): name for name in present}
-        found: dict[str, str] = {}
+        found: dict[str, str | None] = dict.fromkeys(USUAL_NAMES)
         # Columns that the user named go first, so that no guess takes one of them.
-        for role in sorted(USUAL_NAMES, key=lambda role: role not in self.model_fields_set):
+        for role in sorted(USUAL_NAMES, key=lambda role: getattr(self, role) == AUTO):
             lines = [[key for key in map(column_key, n) if key in free] for n in self._names(role)]
             keys = next(filter(None, lines), [])
             if len(keys) == 1:
@@ -70,7 +71,7 @@ class Columns(Settings):
                 raise SetupError(
                     f"{source}: {rivals} could each be the {role}; set benchmark.columns.{role}"
                 )
-            elif named := getattr(self, role):
+            elif (named := getattr(self, role)) not in (AUTO, None):
                 hint = suggest(named, [*free.values()])
                 raise SetupError(f"{source} has no column {named!r} for the {role}; {hint}")
             elif role in required:
@@ -78,9 +79,9 @@ class Columns(Settings):
                     f"{source} has no {role} column among {', '.join(map(repr, present)):.300}; "
                     f"name one {role!r}, or set benchmark.columns.{role}"
                 )
-        if "choices" in self.model_fields_set or "choices" in found or not _lettered(free):
-            return Columns(**found)
-        return Columns(**found, choices=_LETTERED)
+        if self.choices == AUTO and not found["choices"] and _lettered(free):
+            found["choices"] = _LETTERED
+        return Columns(**found)
 
     def options(self, record: Record) -> tuple[str, ...]:
         if self.choices == _LETTERED:

@@ -1,7 +1,9 @@
 """The user's own tasks, from a JSONL, JSON, CSV or Parquet file."""
 
 import hashlib
+import json
 import logging
+import unicodedata
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from decimal import Decimal
 from functools import partial
@@ -35,7 +37,7 @@ class FileConfig(BenchmarkConfig):
     columns: Columns = Columns()
     grader: Literal["exact", "f1", "contains", "number", "choice"] | Path | None = None
     """A built-in, or `file.py:function`. By default `choice` if there are choices, else `exact`."""
-    tolerance: float = Field(0, ge=0)
+    tolerance: float = Field(0.0, ge=0)
     """How far from the expected value `number` lets an answer be."""
     description: str = ""
     """What the tasks are, for the worker."""
@@ -106,11 +108,7 @@ class FileBenchmark(Benchmark):
             parts.append("\n".join(map("{}. {}".format, LETTERS, options)))
         question = "\n\n".join(parts)
         metadata = ({"choices": options} if options else {}) if self._built_in else record.fields
-        if columns.id:
-            task_id = record.text(columns.id)
-        else:
-            # An id made of the content keeps its split when rows are added or sorted.
-            task_id = hashlib.sha256(repr((question, truth)).encode()).hexdigest()[:16]
+        task_id = record.text(columns.id) if columns.id else _content_id(question, truth)
         return Task(task_id=task_id, question=question, ground_truth=truth, metadata=metadata)
 
     def _distinct(self, tasks: list[Task], rows: list[Record], columns: Columns) -> Iterator[Task]:
@@ -119,7 +117,10 @@ class FileBenchmark(Benchmark):
         by_id: dict[str, tuple[str, Record]] = {}
         by_content: dict[str, tuple[Split | None, Record]] = {}
         for task, row in zip(tasks, rows, strict=True):
-            content, split = repr((task.question, task.ground_truth)), columns.declared_split(row)
+            content, split = (
+                _content_id(task.question, task.ground_truth),
+                columns.declared_split(row),
+            )
             same_id = by_id.setdefault(task.task_id, (content, row))
             first_split, first = by_content.setdefault(content, (split, row))
             if same_id[0] != content:
@@ -151,9 +152,18 @@ class FileBenchmark(Benchmark):
         return [answers, graders]
 
 
+def _content_id(question: str, truth: object) -> str:
+    """Unlike a row number, this stays the same when the file is sorted, extended or saved again."""
+    text = json.dumps([question, truth], ensure_ascii=False, default=str).replace("\xa0", " ")
+    return hashlib.sha256(unicodedata.normalize("NFC", text).encode()).hexdigest()[:16]
+
+
 def _number(record: Record, text: str) -> str:
     # GSM8K and its kin give the working first, and the result after this mark.
     result = text.rpartition("####")[2].strip()
-    if graders.as_number(result) is None:
+    if (value := graders.as_number(result)) is None:
         raise record.error(f"the answer {result!r:.60} is not a number such as -1234.5 or 1/3")
-    return result
+    if "/" in result:
+        return result
+    whole, _, decimals = f"{value:f}".partition(".")
+    return f"{whole}.{decimals.rstrip('0')}".removesuffix(".")

@@ -32,7 +32,7 @@ _NUMBER = re.compile(
 # Scripts that are written without spaces have no word edges to respect.
 _IN_WORD = r"[0-9a-z\u00c0-\u052f]"
 _CHOSEN = re.compile(r"(?i:answer|option|choice)(?i: is)?[\s:*(\[]{1,6}([A-Z])(?![\w']| or )")
-_LEADING = re.compile(r"[*(\[]{0,3}([A-Za-z])(?:[)\]*]|[.:](?:\s|$)|$)")
+_LEADING = re.compile(r"[*(\[]{0,3}([A-Za-z])(?:[)\]*]|[.:](?:[\s*]|$)|$)")
 
 
 def plain(text: str) -> str:
@@ -66,9 +66,11 @@ def contains(reply: str, task: Task) -> float:
 
 def _on_its_own(phrase: str) -> str:
     """A pattern for a phrase that is not part of a longer word or number."""
-    before = r"(?<!\d[.,])(?<!-)" if phrase[0].isdigit() else ""
-    after = r"(?![.,]\d)" if phrase[-1].isdigit() else ""
-    return f"(?<!{_IN_WORD}){before}{re.escape(phrase)}{after}(?!{_IN_WORD})"
+    before = f"(?<!{_IN_WORD})" if re.match(_IN_WORD, phrase[0]) else ""
+    after = f"(?!{_IN_WORD})" if re.match(_IN_WORD, phrase[-1]) else ""
+    before += r"(?<!\d[.,])(?<!-)" if phrase[0].isdigit() else ""
+    after += r"(?![.,]\d)" if phrase[-1].isdigit() else ""
+    return before + re.escape(phrase) + after
 
 
 def _whole_answer(reply: str) -> str:
@@ -110,8 +112,9 @@ def _chosen_letter(answer: str, options: Sequence[str]) -> str | None:
         return letter
     if plain(answer) in (texts := [plain(option) for option in options]):
         return letters[texts.index(plain(answer))]
-    found = _CHOSEN.search(answer) or _LEADING.match(answer)
-    return found[1].upper() if found else None
+    if stated := _CHOSEN.findall(answer):
+        return str(stated[-1])
+    return leading[1].upper() if (leading := _LEADING.match(answer)) else None
 
 
 def load_custom(location: Path) -> Grader:

@@ -164,9 +164,9 @@ def _json_rows(path: Path, text: str) -> Iterator[tuple[str, object]]:
         return _json_lines(path, text)
     if isinstance(document, dict):
         lists = [key for key, value in document.items() if _is_table(value)]
-        if len(lists) != 1:
+        if len(lists) > 1:
             raise SetupError(f"{path} must hold one list of records, or one record on each line")
-        document = document[lists[0]]
+        document = document[lists[0]] if lists else document
     return _numbered(document if isinstance(document, list) else [document])
 
 

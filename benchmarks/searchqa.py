@@ -66,10 +66,9 @@ class SearchQA(Benchmark):
     def grade(self, trajectory: Trajectory) -> Mapping[str, float]:
         assert trajectory.task
         answer, accepted = answers.final_answer(trajectory.output), trajectory.task.ground_truth
-        return {
-            "em": answers.exact_match(answer, accepted),
-            "f1": answers.token_f1(answer, accepted),
-        }
+        em = answers.exact_match(answer, accepted)
+        # An answer such as "The The" has no words left to overlap, yet can be right.
+        return {"em": em, "f1": max(em, answers.token_f1(answer, accepted))}
 
     def _split_of(self, task: Task) -> Split | None:
         return self._listed.get(task.task_id)

@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Mapping
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, Field, StrictFloat, StrictInt
+from pydantic import BeforeValidator
 
 from germline.evolve.errors import SetupError
 from germline.evolve.schema import Settings
@@ -15,21 +15,23 @@ DEFAULT_SIZES: dict[Split, int] = {"train": 200, "dev": 150, "test": 150}
 """The proportions of the splits that are given no size, and their most without a `limit`."""
 
 
-def _count_or_fraction(size: float) -> float:
-    if isinstance(size, float) and size >= 1:
-        raise ValueError("give a whole number of tasks, or a fraction below 1")
-    return size
+def _count_or_fraction(size: object) -> object:
+    if size is None or (type(size) is int and size >= 0):
+        return size
+    if type(size) is float and 0 <= size < 1:
+        return size
+    raise ValueError(f"{size!r} is neither a whole number of tasks nor a fraction below 1")
 
 
-Size = Annotated[StrictInt | StrictFloat, Field(ge=0), AfterValidator(_count_or_fraction)]
+Size = Annotated[int | float | None, BeforeValidator(_count_or_fraction)]
 
 
 class Splits(Settings):
     """Each split's size, as a count or a fraction of all tasks. Those left out share the rest."""
 
-    train: Size | None = None
-    dev: Size | None = None
-    test: Size | None = None
+    train: Size = None
+    dev: Size = None
+    test: Size = None
 
     def counts(self, total: int) -> dict[Split, int]:
         """The sizes that were given, in tasks."""
