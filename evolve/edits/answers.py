@@ -1,24 +1,30 @@
 """Picking the answer out of a reply that may reason, draft and comment around it."""
 
 import json
+import math
 import re
-from typing import Any, NoReturn
+from typing import Any
 
-from germline.evolve.edits.edit import EditError
+from germline.evolve.edits.edit import EditError, one_line
 
 MAX_REPLY_CHARS = 2_000_000
+MAX_REPLY_LINES = 100_000
 MAX_JSON_DEPTH = 100
 
 _THINKING = re.compile(r"\s*+<(think|thinking|reasoning)>(?:.*?(</\1>))?", re.I | re.DOTALL)
 _JSON_FENCE = re.compile(r"^[ \t]*+`{3,}+json[ \t\r]*+\n", re.I | re.MULTILINE)
-_JSON_START = re.compile(r"""\{(?=\s*+(?:["'}]|\Z))|\[(?=\s*+(?:[]["{\d-]|true|false|null|\Z))""")
+_JSON_START = re.compile(
+    r"""\{(?=\s*+(?:["'}]|\w++\s*+:|\Z))"""
+    r"""|\[(?![-\d., ]*+\))(?=\s*+(?:[]["'{\d-]|true|false|null|\Z))"""  # Not "[0, 1)".
+)
 _JSON_TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"?|[][{}]|```', re.DOTALL)
 
 
 def without_reasoning(reply: str) -> str:
     """Drop the `<think>` section that some endpoints leave at the start of a reply."""
-    if len(reply) > MAX_REPLY_CHARS:
-        raise EditError(f"The reply is over the limit of {MAX_REPLY_CHARS:,} characters.")
+    if len(reply) > MAX_REPLY_CHARS or reply.count("\n") > MAX_REPLY_LINES:
+        limit = f"{MAX_REPLY_CHARS:,} characters or {MAX_REPLY_LINES:,} lines"
+        raise EditError(f"The reply is over the limit of {limit}.")
     if not (thinking := _THINKING.match(reply)):
         return reply
     if not thinking[2]:
@@ -28,6 +34,10 @@ def without_reasoning(reply: str) -> str:
 
 def last_block(reply: str, tag: str) -> str | None:
     """The text inside the last complete `<tag>...</tag>`, stripped. Letter case is ignored."""
+    try:
+        reply = without_reasoning(reply)
+    except EditError:
+        return None
     found, start = None, None
     for match in re.finditer(rf"<(/?){re.escape(tag)}\s*+>", reply, re.I):
         if not match[1]:
@@ -43,27 +53,22 @@ def parse_json(reply: str) -> Any:
     A value inside a broken or cut-off one is never taken for the answer.
     """
     reply = without_reasoning(reply).removeprefix("\ufeff").strip()
-    values, reason = _decode(reply)
-    if values:
-        return values[0]
-    fences = [match.end() for match in _JSON_FENCE.finditer(reply)]
-    for start, stop in reversed(list(zip(fences, [*fences[1:], None], strict=False))):
-        body = reply[start:stop].partition("\n```")[0]
-        values, reason = _decode(body.strip().removesuffix("```"))
-        if values:
-            return values[0]
-    spans = _bracketed(reply)
-    # Prose cites "[1]" and the like, so a value that starts its line is the likelier answer.
-    for _, text in sorted(spans, key=lambda span: span[0])[::-1]:
-        values, reason = _decode(text)
-        if values:
-            return values[0]
-    problem = f" ({reason})" if spans or fences else ""
-    raise EditError(f"The reply holds no complete, valid JSON{problem}. Answer with JSON alone.")
+    bracketed = _bracketed(reply)
+    fenced = [rest.partition("\n```")[0] for rest in _JSON_FENCE.split(reply)[1:]]
+    # Prose cites "[1]" and the like, so a list of numbers within a line is the last resort.
+    likeliest_first = [text for _, text in sorted(bracketed, key=lambda span: span[0])][::-1]
+    reasons = []
+    for text in (reply, *fenced[::-1], *likeliest_first):
+        try:
+            return _DECODER.decode(text)
+        except (ValueError, RecursionError) as error:
+            reasons.append(f" ({error})")
+    reason = reasons[1] if len(reasons) > 1 else ""
+    raise EditError(f"The reply holds no complete, valid JSON{reason}. Answer with JSON alone.")
 
 
 def _bracketed(reply: str) -> list[tuple[bool, str]]:
-    """The outermost stretches that look like JSON, each with whether it is a likely answer."""
+    """The outermost stretches that look like JSON, each after whether it is a likely answer."""
     spans, position = [], 0
     while opener := _JSON_START.search(reply, position):
         start, depth, position = opener.start(), 0, len(reply)
@@ -79,16 +84,10 @@ def _bracketed(reply: str) -> list[tuple[bool, str]]:
     return spans
 
 
-def _decode(text: str) -> tuple[list[Any], str]:
-    """The value in a list, since null is a value too; or no value, and the reason."""
-    try:
-        return [_DECODER.decode(text)], ""
-    except (ValueError, RecursionError) as error:
-        return [], str(error)
+def _finite(spelling: str) -> float:
+    if not math.isfinite(value := float(spelling)):
+        raise ValueError(f"{one_line(spelling)} is not a finite number")
+    return value
 
 
-def _refuse(constant: str) -> NoReturn:
-    raise ValueError(f"{constant} is not JSON")
-
-
-_DECODER = json.JSONDecoder(strict=False, parse_constant=_refuse)
+_DECODER = json.JSONDecoder(strict=False, parse_float=_finite, parse_constant=_finite)

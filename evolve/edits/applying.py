@@ -8,8 +8,9 @@ from pathlib import PurePosixPath
 
 from germline.evolve.edits.answers import without_reasoning
 from germline.evolve.edits.edit import Edit, EditError, one_line
-from germline.evolve.edits.markers import check_regions
-from germline.evolve.edits.replies import Block, Deletion, Listing, Part, Reader
+from germline.evolve.edits.markers import check_regions, mentions
+from germline.evolve.edits.parts import Block, Deletion, Listing, Part
+from germline.evolve.edits.replies import Reader
 from germline.evolve.edits.rewriting import likeliest, refuse_elision, rewrite
 from germline.evolve.edits.searching import replace_block
 from germline.evolve.edits.text import Document, as_text, split_lines
@@ -47,7 +48,7 @@ def _by_file(parts: list[Part], files: Mapping[str, bytes]) -> dict[str, list[Pa
         raise _no_edit()
     named = {part.path for part in parts if part.path}
     pathless = any(isinstance(part, Block) and not part.path for part in parts) or not named
-    only = _only_text_file(files) if pathless else None
+    only = _only_text_file(files) if pathless or len(files) == 1 else None
     if pathless and only is None:
         raise EditError(
             "The reply does not say which file to change. Put its path on a line of its own "
@@ -58,8 +59,11 @@ def _by_file(parts: list[Part], files: Mapping[str, bytes]) -> dict[str, list[Pa
         if part.path or isinstance(part, Block):
             grouped[part.path or only or ""].append(part)
     unnamed = [part for part in parts if isinstance(part, Listing) and not part.path]
-    if only and not grouped and (listing := likeliest(only, unnamed)):
-        grouped[only].append(listing)
+    if only and only not in grouped and (listing := likeliest(only, unnamed)):
+        # Beside new files, a short listing shows how to use them.
+        whole = mentions(listing.lines) or 2 * len("\n".join(listing.lines)) >= len(files[only])
+        if whole or not named:
+            grouped[only].append(listing)
     if not grouped:
         raise _no_edit()
     return grouped
@@ -77,14 +81,15 @@ def _apply(path: str, before: bytes | None, parts: list[Part]) -> bytes | None:
     if text is None:
         raise EditError(f"{path} is not UTF-8 text, so it cannot be edited.")
     document = Document(path, text)
-    listings = [each for each in listings if each.lines != document.lines]
+    changed = [each for each in listings if before is None or each.lines != document.lines]
+    listing = likeliest(path, changed)
     # Beside blocks, a listing of an existing file shows their context or their result.
-    if (before is None or not blocks) and (listing := likeliest(path, listings)):
+    if listing and (before is None or not blocks):
         rewrite(document, listing)
     for block in blocks:
         refuse_elision(document, block.replace)
         replace_block(document, block.search, block.replace)
-    return bytes(document)
+    return None if before is None and not (blocks or listing) else bytes(document)
 
 
 def _check_new_path(

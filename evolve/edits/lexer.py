@@ -18,6 +18,8 @@ class Language:
     hazards: tuple[str, ...] = ()
     """Signs of syntax that these patterns may misread, or that makes layout matter."""
     subscript: str = "["
+    strays: str = "'"
+    """Characters that, outside comments and strings, may open a literal that the patterns miss."""
 
     @cached_property
     def inert(self) -> re.Pattern[str]:
@@ -48,9 +50,11 @@ _C = (
 )
 _RUST = rf"""r(?P<tag>#{{0,9}})".*?(?:"(?P=tag)|\Z)|{_LONG}|{_CHARACTER}"""
 _BACKTICKS = r"`[^`]*+`?"
-_DATA = rf"{_PYTHON}|\b\d{{4}}-\d\d-\d\d[\w:.+-]*|\b\d\d?:\d\d\b|://\S+"
+# Dates, times, addresses and names such as utf-8 go unquoted in data files.
+_BARE = r"\b\d{4}-\d\d-\d\d[\w:.+-]*|\b\d\d?:\d\d\b|://\S+|(?<![\w.])[A-Za-z]\w*+-[\w.-]*"
+_DATA = f"{_PYTHON}|{_BARE}"
 # In prose, only `name = 1.5` and rows of figures are literals. Every other line is a string.
-_SENTENCE = r"(?m:^(?!(?:[\w .-]++[=:])?[-+\d.eE, \t\r]*+$)[^\n]+)"
+_SENTENCE = r"(?m:^(?!(?:[ \t]*+[^\W\d][\w.-]*+ *+[=:])?[-+\d.eE, \t\r]*+$)[^\n]+)"
 _C_HAZARDS = ("__LINE__", "??/")
 
 _LANGUAGES = (
@@ -58,25 +62,46 @@ _LANGUAGES = (
     Language("c h", "c", _SLASHES, _C, "free", _C_HAZARDS),
     Language("cpp c++ cxx cc c h hpp", "cpp cc cxx h hpp hh", _SLASHES, _C, "free", _C_HAZARDS),
     Language("cuda cu cpp c++ c", "cu cuh", _SLASHES, _C, "free", _C_HAZARDS),
-    Language("rust rs", "rs", _SLASHES, _RUST, "free", ("line!", "column!", "stringify!")),
+    Language(
+        "rust rs", "rs", _SLASHES, _RUST, "free", ("line!", "column!", "stringify!"), strays=""
+    ),
     Language("go golang", "go", _SLASHES, f"{_BACKTICKS}|{_QUOTES}", "lines", ('"C"', "Output:")),
     Language("java", "java", _SLASHES, f"{_TRIPLE}|{_QUOTES}", "free", ("\\u",)),
-    Language("javascript js", "js mjs cjs", _SLASHES, f"{_BACKTICKS}|{_QUOTES}", "lines", ("${",)),
-    Language("typescript ts", "ts", _SLASHES, f"{_BACKTICKS}|{_QUOTES}", "lines", ("${",)),
-    Language("swift", "swift", _SLASHES, f"{_TRIPLE}|{_DOUBLE}", "spaced", ("\\(", '#"', "#line")),
+    Language(
+        "javascript js",
+        "js mjs cjs",
+        _SLASHES,
+        f"{_BACKTICKS}|{_QUOTES}",
+        "lines",
+        ("${",),
+        strays="/",
+    ),
+    Language(
+        "typescript ts", "ts", _SLASHES, f"{_BACKTICKS}|{_QUOTES}", "lines", ("${",), strays="/"
+    ),
+    Language(
+        "swift",
+        "swift",
+        _SLASHES,
+        f"{_TRIPLE}|{_DOUBLE}",
+        "spaced",
+        ("\\(", '#"', "#line"),
+        strays="/",
+    ),
     Language("json jsonc json5", "json jsonc json5", _SLASHES, _QUOTES, "free"),
-    Language("verilog systemverilog v sv", "v sv", _SLASHES, _DOUBLE, "spaced", ("`",)),
+    Language("verilog systemverilog v sv", "v sv", _SLASHES, _DOUBLE, "spaced", ("`",), strays=""),
     Language(
         "julia jl",
         "jl",
         rf"#=.*?(?:=#|\Z)|{_HASH}",
-        f"{_TRIPLE}|{_LONG}|{_BACKTICKS}|{_CHARACTER}",
+        rf"{_TRIPLE}|{_LONG}|{_BACKTICKS}|(?<![\w)\]']){_CHARACTER}",
         "spaced",
         ("$(", "__LINE__"),
+        strays="",
     ),
     Language("fortran f90", "f90 f95 f03 f08", r"![^\n]*", _QUOTES, "spaced", ("&", "\\"), "("),
     Language("fortran f77", "f for f77", r"(?:!|(?m:^[cC*]))[^\n]*", _QUOTES, subscript="("),
-    Language("wolfram mathematica wl", "wl wls", r"\(\*.*?(?:\*\)|\Z)", _LONG, "spaced"),
+    Language("wolfram mathematica wl", "wl wls", r"\(\*.*?(?:\*\)|\Z)", _LONG, "spaced", strays=""),
     Language("csharp cs c#", "cs", _SLASHES, f"{_TRIPLE}|{_QUOTES}"),
     Language("kotlin kt", "kt kts", _SLASHES, f"{_TRIPLE}|{_QUOTES}"),
     Language("haskell hs", "hs", r"--[^\n]*|\{-.*?(?:-\}|\Z)", f"{_DOUBLE}|{_CHARACTER}"),

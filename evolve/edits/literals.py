@@ -4,6 +4,7 @@ import math
 import re
 from dataclasses import dataclass
 
+from germline.evolve.edits.edit import EditError
 from germline.evolve.edits.lexer import language_of
 from germline.evolve.edits.markers import regions
 
@@ -76,8 +77,12 @@ class Literal:
 def find_literals(path: str, text: str) -> list[Literal]:
     """The numbers in a file's editable regions, apart from indices and versions."""
     language = language_of(path)
+    try:
+        marked = regions(text)
+    except EditError:  # With unbalanced markers, nothing is editable.
+        return []
+    editable = {index for region in marked for index in region}
     code = language.inert.sub(_blank, text)
-    editable = {index for region in regions(text) for index in region} if regions(text) else None
     found, line = [], 0
     in_subscript = [False]
     for token in _TOKEN.finditer(code):
@@ -93,16 +98,18 @@ def find_literals(path: str, text: str) -> list[Literal]:
         elif spelling in "])":
             if len(in_subscript) > 1:
                 in_subscript.pop()
-        elif editable is None or line in editable:
+        elif not marked or line in editable:
             magnitude = _parse(spelling)
             if magnitude is None or (isinstance(magnitude, int) and in_subscript[-1]):
                 continue
-            if not _is_label(text, start):
+            if not _is_version(text, start):
                 found.append(Literal(path, text, code, start, token.end(), line + 1, magnitude))
     return found
 
 
 def _blank(match: re.Match[str]) -> str:
+    if not match[1] and match[0].startswith("#define"):  # A macro's body is code.
+        return " " + match.re.sub(_blank, match[0][1:].replace("#", " "))
     return _NOT_NEWLINE.sub(" " if match[1] else '"', match[0])
 
 
@@ -115,7 +122,6 @@ def _parse(spelling: str) -> int | float | None:
     return value if math.isfinite(value) else None
 
 
-def _is_label(text: str, start: int) -> bool:
-    """Whether the number at `start` is a version."""
+def _is_version(text: str, start: int) -> bool:
     before = text[max(start - _CONTEXT, 0) : start]
     return "version" in before.lower() and bool(_VERSION.search(before))

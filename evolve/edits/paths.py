@@ -3,8 +3,11 @@
 import re
 from collections.abc import Container
 
+from germline.evolve.edits.lexer import UNKNOWN, language_of
+
 _LONGEST_LABEL = 500
-_DECORATION = re.compile(r"^(?:[-#>=/ \t]*[ \t]|\d+[.)] )|[`*\"']|^<!--|-->$|[-= \t]+$")
+_DECORATION = re.compile(r"^(?:[-#>=/ \t]*[ \t])?(?:\d+[.)] )?|[`*\"']|<!--|-->")
+_MEMBER = re.compile(r"(?:np|numpy|scipy|math|random|torch|self|os|sys|std|fmt)\.[\w.]+")
 _REMARK = re.compile(r" \([^()]*\)$")
 _PREFIX = re.compile(
     r"(?:(?:new|updated|modified|edit|update|modify|create|add) )?"
@@ -19,7 +22,8 @@ _ATTRIBUTE = re.compile(
     r"""\b(?:title|file|filename|path|name)=(?:"([^"]+)"|'([^']+)'|([^\s>]+))"""
 )
 _DELETE = re.compile(r"(?:DELETE(?: FILE| file)?:?|[Dd]elete [Ff]ile:|[Dd]elete:) (.+)")
-_WORD = re.compile(r"[\w.@+/\\-]*\w")
+_WORD = re.compile(r"[\w.@+/\\-]+")
+_NEW_FILE = re.compile(r"\b(?:new file|create)\b[^`]{0,40}`([^`]+)`", re.I)
 
 
 def labelled(line: str, known: Container[str]) -> str | None:
@@ -34,15 +38,19 @@ def labelled(line: str, known: Container[str]) -> str | None:
     if prefixed := _PREFIX.fullmatch(name):
         name = prefixed[1] or prefixed[2]
     name = _normal(name, known)
-    return name if name in known or (_PATH.fullmatch(name) and "://" not in name) else None
+    if name in known:
+        return name
+    is_code = _MEMBER.fullmatch(name) and language_of(name) is UNKNOWN
+    return name if _PATH.fullmatch(name) and "://" not in name and not is_code else None
 
 
 def mentioned(line: str, known: Container[str]) -> str | None:
-    """The path, if a sentence speaks of exactly one existing file, or of one new file."""
-    words = {_normal(word, known) for word in _WORD.findall(line[-_LONGEST_LABEL:])}
+    """The path, if a sentence speaks of one new file, or of exactly one existing file."""
+    line = line[-_LONGEST_LABEL:]
+    if (new := _NEW_FILE.search(line)) and (path := labelled(new[1], known)):
+        return path
+    words = {_normal(word.rstrip("."), known) for word in _WORD.findall(line)}
     paths = [word for word in words if word in known]
-    if new := re.search(r"\b(?:new file|[Cc]reate)\b[^`]{0,40}`([^`]+)`", line[-_LONGEST_LABEL:]):
-        return labelled(new[1], known) if "new file" in new[0] or "." in new[1] else None
     return paths[0] if len(paths) == 1 else None
 
 
@@ -65,7 +73,8 @@ def _attribute(text: str) -> str | None:
 
 
 def _undecorated(line: str) -> str:
-    return _REMARK.sub("", _DECORATION.sub("", line).strip().removesuffix(":")).removesuffix(":")
+    name = _DECORATION.sub("", line.replace("**", "")).rstrip("-=: \t")
+    return _REMARK.sub("", name).strip()
 
 
 def _normal(name: str, known: Container[str]) -> str:

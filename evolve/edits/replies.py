@@ -4,11 +4,11 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from textwrap import dedent
-from typing import Literal
 
 from germline.evolve.edits import paths
 from germline.evolve.edits.edit import EditError
 from germline.evolve.edits.lexer import language_of
+from germline.evolve.edits.parts import Block, Deletion, Listing, Part
 from germline.evolve.edits.text import BOM, indent_of, split_lines
 
 MAX_PARTS = 500
@@ -19,7 +19,7 @@ _SHARED = (
     "its path on a line of their own. You may begin with a short title in a <NAME> element and "
     "your reason in a <DESCRIPTION> element."
 )
-REPLY_FORMATS: Mapping[Literal["diff", "rewrite"], str] = {
+REPLY_FORMATS: Mapping[str, str] = {
     "diff": (
         "Answer with one or more SEARCH/REPLACE blocks. Write the file's path on a line, and then "
         "these five parts, each starting on a new line:\n"
@@ -44,7 +44,8 @@ _FENCE = re.compile(r"([ \t]*+)(`{3,}+|~{3,}+)([^`]*+)$")
 _OPEN_TAG = re.compile(r"[ \t]*+<(DIFF|CODE|NAME|DESCRIPTION|diff|name|description|code(?=>\s*$))>")
 _CLOSE_TAG = re.compile(r"</(?:DIFF|CODE)>", re.I)
 _PRESENTS = re.compile(
-    r"\b(?:new|updated|re(?:written|vised)|complete|full|whole|final|improved|create|replace)\b",
+    r"(?!.*\b(?:function|method|class|snippet|part|section|loop|line)s?\b)"
+    r".*\b(?:new|updated?|re(?:written|vised)|complete|full|whole|final|improved|create|here.i?s)\b",
     re.I,
 )
 
@@ -56,30 +57,6 @@ def fence(path: str, text: str) -> str:
     body = text.removeprefix(BOM).replace("\r\n", "\n")
     ending = "\n" if body and not body.endswith("\n") else ""
     return f"{path}\n{ticks}{language_of(path).names.partition(' ')[0]}\n{body}{ending}{ticks}"
-
-
-@dataclass(frozen=True)
-class Block:
-    path: str | None
-    search: list[str]
-    replace: list[str]
-
-
-@dataclass(frozen=True)
-class Listing:
-    """A fence's contents: a whole file, or else an illustration."""
-
-    path: str | None
-    language: str
-    lines: list[str]
-
-
-@dataclass(frozen=True)
-class Deletion:
-    path: str
-
-
-Part = Block | Listing | Deletion
 
 
 @dataclass
@@ -96,19 +73,25 @@ class Reader:
     """The file spoken of last, which is the one that a block edits."""
     _label: str | None = None
     """The file that a listing here would replace."""
+    _adjacent: bool = False
+    """Whether the last words read were that label."""
     _in_wrapper: bool = False
+    _count: int = 0
     _tag: str | None = None
     _tag_start: tuple[int, int] = (0, 0)
     _tagged: list[Part] = field(default_factory=list)
 
     def read(self) -> list[Part]:
+        last = ""
         while self._at < len(self.lines):
             self._at += 1
-            self._read_line(self.lines[self._at - 1])
-            if len(self.parts) > MAX_PARTS:
-                raise EditError(f"The reply has more than {MAX_PARTS} blocks and fences.")
+            if (line := self.lines[self._at - 1]).strip():
+                self._read_line(line)
+                last = line
         if self._in_wrapper or self._tag:
             raise _cut_off(f"<{self._tag}> element" if self._tag else "code fence")
+        if last.lstrip().startswith("<<<") and not SEARCH.match(last):
+            raise _cut_off("SEARCH block")
         if not self._tagged:
             return self.parts
         # Beside tagged code, untagged code illustrates, unless it is for some other file.
@@ -126,19 +109,30 @@ class Reader:
             self._close_tag()
         elif opener := _FENCE.match(line):
             self._read_fence(opener)
+        elif _REPLACE.match(line):
+            raise EditError("A '>>>>>>> REPLACE' line has no '<<<<<<< SEARCH' line before it.")
         elif line.strip() == "</think>":
             self.parts.clear()
             self._tagged.clear()
         elif path := paths.deleted(line, self.files):
             self.parts.append(Deletion(path))
-        elif path := paths.labelled(line, self.files):
+        else:
+            self._read_prose(line)
+
+    def _read_prose(self, line: str) -> None:
+        label = paths.labelled(line, self.files)
+        path = label or paths.mentioned(line, self.files)
+        self._adjacent = bool(label or (path and _PRESENTS.match(line)))
+        if self._adjacent:
             self._path = self._label = path
-        elif path := paths.mentioned(line, self.files):
+        elif path and not self._label:
             self._path = path
-            self._label = path if _PRESENTS.search(line) or path == self._label else None
 
     def _unread(self, rest: str) -> None:
-        """Go back to read the rest of the current line."""
+        """After a block, fence or tag, go back to read the rest of its line."""
+        self._count += 1
+        if self._count > MAX_PARTS:
+            raise EditError(f"The reply has more than {MAX_PARTS} blocks, fences and tags.")
         self._at -= 1
         self.lines[self._at] = rest
 
@@ -186,19 +180,23 @@ class Reader:
         if self._wraps_blocks():
             self._path, self._in_wrapper = named or self._path, True
             return
-        path = named or self._label
+        named = named or (self._label if self._adjacent else None)
         language = re.split(r"[:\s]", opener[3].strip().lower())[0]
-        body = [line.removeprefix(opener[1]) for line in self._fenced(opener, path, language)]
-        if body and (heading := paths.labelled(body[0], self.files)) and body[0][0] in "#/<-":
-            path = path or heading
-            original = self.files.get(heading, b"")
-            if path == heading and body[0].encode() not in original[: 2 * len(body[0])]:
+        body = self._fenced(opener, named or self._label, language)
+        body = [line.removeprefix(opener[1]) for line in body]
+        first = body[0] if body else ""
+        if first.startswith(("#", "//", "<!--")) and (title := paths.labelled(first, self.files)):
+            # A comment that only names the file is a label, unless the file has it already.
+            if not named and first.encode() not in self.files.get(title, b"")[: 2 * len(first)]:
                 del body[0]
-        if len(body) == 1 and not path and (doomed := paths.deleted(body[0], self.files)):
+            named = named or title
+        if len(body) == 1 and not named and (doomed := paths.deleted(first, self.files)):
             self.parts.append(Deletion(doomed))
         else:
-            self.parts.append(Listing(path, "" if "." in language else language, body))
-        self._path, self._label = path or self._path, None
+            language = "" if "." in language else language
+            self.parts.append(Listing(named or self._label, language, body, bool(named)))
+        if named:
+            self._path, self._label = named, None
 
     def _wraps_blocks(self) -> bool:
         for line in [line for line in self.lines[self._at : self._at + 8] if line.strip()][:3]:

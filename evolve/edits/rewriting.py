@@ -13,23 +13,28 @@ from germline.evolve.edits.markers import (
     mentions,
     outside,
 )
-from germline.evolve.edits.replies import SEARCH, Listing
+from germline.evolve.edits.parts import Listing
+from germline.evolve.edits.replies import SEARCH
 from germline.evolve.edits.sketching import sketch
 from germline.evolve.edits.text import Document, common_ends, indent_of
 
 _DOTS = r"(?:\.\.\.|…)"
 _COMMENT = r"(?:#|//|/\*|<!--|\(\*|--|!|%)"
+_ASIDE = rf"(?:{_COMMENT}|[\[(<])"
 _SAME = r"(?:unchanged|omitted|(?:remains?|stays?|is|are) the same|as before|as is|goes? here)"
 _CODE = r"(?:code|file|program|functions?|class(?:es)?|methods?|implementation|imports|lines)"
 _ELISION = re.compile(
-    rf"{_COMMENT}\W*{_DOTS}\W*$"
-    rf"|(?=.*{_DOTS})(?:\W*{_DOTS}|{_COMMENT}|[\[(<])\W*(?:the |keep )?"
+    # "# ..."
+    rf"{_COMMENT}\W?{_DOTS}\W{{0,5}}$"
+    # "... rest unchanged", "// ... existing code ...", but not JavaScript's "...rest,"
+    rf"|(?!{_DOTS}\w+\W*$)(?=.*{_DOTS})(?:{_DOTS}|{_ASIDE})\W{{0,8}}(?:the |keep )?"
     rf"(?:rest|remain\w+|existing|previous|original|other|same|.*\b{_SAME})\b"
-    rf"|(?:{_COMMENT}|[\[(<])\W*(?:the )?(?:"
+    # "# (the rest of the file is the same)"
+    rf"|{_ASIDE}\W{{0,8}}(?:the )?(?:"
     rf"(?:rest|remainder)(?: of (?:the |your )?(?:\w+ )?{_CODE})?(?: \w+)?,? \W?{_SAME}"
     rf"|(?:rest|remainder) of (?:the |your )?{_CODE}"
     rf"|(?:existing|remaining|other|previous|original) {_CODE}(?: \w+)? {_SAME}"
-    rf"|(?:everything else|all else)(?: \w+)? {_SAME}|same as before|unchanged)\W*$",
+    rf"|(?:everything else|all else)(?: \w+)? {_SAME})\W*$",
     re.I,
 )
 _LONGEST_ELISION = 200
@@ -50,9 +55,10 @@ def refuse_elision(document: Document, new: Sequence[str]) -> None:
 def likeliest(path: str, listings: list[Listing]) -> Listing | None:
     """Tell the file from snippets around it: the last one in its language that is not short."""
     language = language_of(path)
-    if language is not UNKNOWN and language.layout != "prose":
-        names = ("", *language.names.split())
-        listings = [each for each in listings if each.path or each.language in names]
+    if language is not UNKNOWN:
+        names = {"", path.rpartition(".")[2], *language.names.split()}
+        names |= {"markdown", "md", "text", "txt"} if language.layout == "prose" else set()
+        listings = [each for each in listings if each.named or each.language in names]
     listings = [each for each in listings if mentions(each.lines)] or listings
     sizes = [sum(map(len, each.lines)) for each in listings]
     longest = max(sizes, default=0)
@@ -70,8 +76,10 @@ def rewrite(document: Document, listing: Listing) -> None:
     editable = file_regions(path, old)
     if not editable:
         editable, bodies = [range(len(old))], [new]
+        _refuse_fragment(path, old, new)
     elif len(editable) == 1 and not mentions(new):
         _refuse_dropped_markers(path, old, editable[0], new)
+        _refuse_fragment(path, old[editable[0].start : editable[0].stop], new)
         bodies = [new]
     else:
         bodies = _region_bodies(path, old, editable, new)
@@ -124,14 +132,22 @@ def _refuse_dropped_markers(path: str, old: list[str], region: range, new: list[
     repeated = fixed.intersection(_significant(new))
     if len(repeated) >= 2 and 2 * len(repeated) > len(fixed):
         raise EditError(f"The new text of {path} drops its EVOLVE-BLOCK markers. Keep them.")
-    given = _significant(new)
-    if body and given and language_of(path).layout == "indented":
-        indent, wanted = indent_of(given[0]), indent_of(body[0])
-        if indent != wanted:
-            raise EditError(
-                f"The new text of {path} has no EVOLVE-BLOCK markers, and is not indented like "
-                "the region between them. Give the whole file, with its markers."
-            )
+
+
+def _refuse_fragment(path: str, old: list[str], new: list[str]) -> None:
+    """Refuse a snippet that would replace far more than it was meant to."""
+    old, new = _significant(old), _significant(new)
+    if not old or not new:
+        return
+    whole = f"Give all of {path}, with any EVOLVE-BLOCK markers."
+    if 2 * len(new) < len(old) and "\n".join(["", *new, ""]) in "\n".join(["", *old, ""]):
+        raise EditError(f"The code fence only quotes a part of the file. {whole}")
+    if language_of(path).layout == "indented" and _code_indent(old) != _code_indent(new):
+        raise EditError(f"The new text is a fragment, not indented like the old. {whole}")
+
+
+def _code_indent(lines: list[str]) -> str:
+    return next((indent_of(line) for line in lines if not line.lstrip().startswith("#")), "")
 
 
 def _significant(lines: list[str]) -> list[str]:

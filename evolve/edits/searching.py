@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from difflib import get_close_matches
-from itertools import islice
 
 from germline.evolve.edits.edit import EditError, one_line
 from germline.evolve.edits.markers import check_lines, file_regions
@@ -19,9 +18,7 @@ _ONE_TOKEN = re.compile(r"\w\w|\d\.|\.\d")
 class _Match:
     line: int
     """Where the match starts, as an index."""
-    head: str = ""
-    tail: str = ""
-    """What its first and last lines hold around it, if it covers them only in part."""
+    column: int = 0
 
 
 def replace_block(document: Document, search: list[str], replace: list[str]) -> None:
@@ -47,12 +44,14 @@ def _locate(
         (_partial, trimmed),
     )
     for find, (old, new) in readings:
-        if not (matches := list(islice(find(document.lines, old), _MAX_MATCHES))):
+        if not (matches := list(find(document.lines, old))):
             continue
         match = _only(document.path, matches, editable, old, new)
         found = document.lines[match.line : match.line + len(old)]
         if find is _partial:
-            lines = (match.head + "\n".join(new) + match.tail).split("\n")
+            text = "\n".join(found)
+            stop = match.column + len("\n".join(old))
+            lines = (text[: match.column] + "\n".join(new) + text[stop:]).split("\n")
         elif (shifted := _shifted(found, old, new)) is not None:
             lines = shifted
         else:
@@ -74,8 +73,8 @@ def _only(
             for region in editable
         )
     ]
-    if len(inside) > 1 or len(matches) == _MAX_MATCHES:
-        places = ", ".join(str(match.line + 1) for match in (inside or matches)[:5])
+    if len(inside) > 1:
+        places = ", ".join(str(match.line + 1) for match in inside[:5])
         raise EditError(
             f"The SEARCH text starting {_first(old)!r} is ambiguous: it matches {path} more than "
             f"once (lines {places}). Add neighbouring lines so that it matches one place."
@@ -86,10 +85,13 @@ def _only(
 def _occurrences(text: str, needle: str) -> Iterator[tuple[int, int]]:
     """The offset of each occurrence, overlapping ones too, and the line breaks before it."""
     offset, breaks, counted = text.find(needle), 0, 0
-    while offset >= 0:
+    for _ in range(_MAX_MATCHES):
+        if offset < 0:
+            return
         breaks += text.count("\n", counted, offset)
         yield offset, breaks
         counted, offset = offset, text.find(needle, offset + 1)
+    raise EditError(f"The SEARCH text {one_line(needle)!r} is ambiguous. Add neighbouring lines.")
 
 
 def _whole_lines(lines: Iterator[str], search: Iterator[str]) -> Iterator[_Match]:
@@ -108,12 +110,10 @@ def _reindented(lines: list[str], search: list[str]) -> Iterator[_Match]:
 def _partial(lines: list[str], search: list[str]) -> Iterator[_Match]:
     """Matches that begin or end within a line, though never within a name or a number."""
     text, needle = "\n".join(lines), "\n".join(search)
-    for start, line in islice(_occurrences(text, needle), _MAX_MATCHES):
-        stop = start + len(needle)
-        if not any(edge and _ONE_TOKEN.match(text, edge - 1) for edge in (start, stop)):
-            last = text.find("\n", stop)
-            head = text[text.rfind("\n", 0, start) + 1 : start]
-            yield _Match(line, head, text[stop : last if last >= 0 else None])
+    for start, line in _occurrences(text, needle):
+        edges = (start, start + len(needle))
+        if not any(edge and _ONE_TOKEN.match(text, edge - 1) for edge in edges):
+            yield _Match(line, start - text.rfind("\n", 0, start) - 1)
 
 
 def _shifted(found: list[str], search: list[str], replace: list[str]) -> list[str] | None:

@@ -80,10 +80,7 @@ def _separate(language: Language, text: str) -> tuple[str, list[str]]:
         return " \0 " if match[1] or piece[0] == "#" else "\0"
 
     code = language.inert.sub(swap, text)
-    name = language.names.split()[0]
-    if "\\" in code or ("'" in code and name not in ("rust", "julia", "verilog", "wolfram")):
-        raise _Unsure
-    if "/" in code and name in ("javascript", "typescript", "swift"):  # Perhaps a regex literal.
+    if any(stray in code for stray in ("\\", *language.strays)):
         raise _Unsure
     return code, kept
 

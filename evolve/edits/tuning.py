@@ -4,7 +4,6 @@ import math
 import random
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice
-from statistics import median
 
 from germline.evolve.edits.edit import Edit, EditError, one_line
 from germline.evolve.edits.literals import Literal, find_literals
@@ -15,14 +14,15 @@ INITIAL_STEP = 0.2
 
 _MIN_STEP, _MAX_STEP = 0.001, 1.0
 _GROWTH = 1.3
-_TARGET_SUCCESS = 0.2
-_SPREAD = 1.0
-_EXPLORE = 0.15
-_PEER_SCALE = 0.3
-_ANOTHER = 0.3
-_INTEGER_SHARE = 0.05
+_TARGET_SUCCESS = 0.1  # The step holds steady when this share of tunings improve.
 _FILES_READ = 8
 _LARGEST = 1e300
+
+# The chance that a tuning...
+_EXPLORE = 0.15  # ignores the adapted step;
+_PEER_SCALE = 0.2  # moves a number on the scale of another;
+_ANOTHER = 0.3  # moves one more number;
+_INTEGER_SHARE = 0.05  # picks integers where there are floats.
 
 
 def can_tune(files: Mapping[str, bytes]) -> bool:
@@ -48,11 +48,11 @@ def tune(files: Mapping[str, bytes], rng: random.Random, step: float) -> Edit:
     integers = [each for each in literals if isinstance(each.magnitude, int)]
     pool = integers if not floats or (integers and rng.random() < _INTEGER_SHARE) else floats
     chosen = _choose(pool, rng)
-    typical = median([each.magnitude for each in pool if each.magnitude] or [1.0])
+    peer = rng.choice(pool).magnitude or 1.0
     # Heavy tails, and now and then a fresh start, keep a step that has shrunk from stalling.
     reach = INITIAL_STEP if rng.random() < _EXPLORE else min(max(step, _MIN_STEP), _MAX_STEP)
-    reach *= rng.lognormvariate(0, _SPREAD)
-    return _edit([(each, _nudge(each.value, typical, reach, rng)) for each in chosen])
+    reach *= rng.lognormvariate(0, 1)
+    return _edit([(each, _nudge(each.value, peer, reach, rng)) for each in chosen])
 
 
 def _literals_by_file(files: Mapping[str, bytes], paths: Iterable[str]) -> Iterator[list[Literal]]:
@@ -74,9 +74,9 @@ def _choose(pool: list[Literal], rng: random.Random) -> list[Literal]:
     return [chosen[start] for start in sorted(chosen)]
 
 
-def _nudge(value: int | float, typical: float, reach: float, rng: random.Random) -> int | float:
+def _nudge(value: int | float, peer: float, reach: float, rng: random.Random) -> int | float:
     # A change in proportion to the number itself could never leave zero, and seldom cross it.
-    scale = abs(value) if value and rng.random() > _PEER_SCALE else max(abs(value), typical)
+    scale = abs(value) if value and rng.random() > _PEER_SCALE else max(abs(value), peer)
     size = min(scale * reach * abs(rng.gauss(0, 1)), _LARGEST)
     direction = rng.choice((-1, 1))
     if isinstance(value, int):
