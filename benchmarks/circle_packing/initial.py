@@ -6,6 +6,7 @@ import math
 MARGIN = 1e-12
 
 # EVOLVE-BLOCK-START
+# The first guess was a random scatter.
 CENTRES = [
     (0.81, 0.73),
     (0.43, 0.28),
@@ -38,7 +39,12 @@ CENTRES = [
 
 def pack() -> list[tuple[float, float, float]]:
     """Return (x, y, radius) for each circle."""
-    return [(x, y, radius) for (x, y), radius in zip(CENTRES, grow(CENTRES), strict=True)]
+    centres = [(inside(x), inside(y)) for x, y in CENTRES]
+    return [(x, y, radius) for (x, y), radius in zip(centres, grow(centres), strict=True)]
+
+
+def inside(coordinate: float) -> float:
+    return min(max(coordinate, 0.01), 0.99)
 
 
 def grow(centres: list[tuple[float, float]]) -> list[float]:

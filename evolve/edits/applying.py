@@ -81,8 +81,7 @@ def _apply(path: str, before: bytes | None, parts: list[Part]) -> bytes | None:
     if text is None:
         raise EditError(f"{path} is not UTF-8 text, so it cannot be edited.")
     document = Document(path, text)
-    changed = [each for each in listings if before is None or each.lines != document.lines]
-    listing = likeliest(path, changed)
+    listing = likeliest(path, listings)
     # Beside blocks, a listing of an existing file shows their context or their result.
     if listing and (before is None or not blocks):
         rewrite(document, listing)

@@ -9,7 +9,7 @@ import re
 from xxhash import xxh3_128_hexdigest
 
 from germline.evolve.edits.lexer import Language, language_of
-from germline.evolve.edits.text import as_text, indent_of
+from germline.evolve.edits.text import as_text
 
 _DIRECTIVE = re.compile(
     r"#!|//[/!]|/\*[*!]|//\w+:|//(?:line|export|extern) |!\w*\$|\W++(?<=@)"
@@ -24,12 +24,15 @@ _FORMAT_PREFIX = re.compile(r"(?:[ft]r?)$", re.I)
 _CLOSED_FIELDS = re.compile(
     r"""(?:[^{]++|\{\{|\{(?:[^{}'"]++|'[^']*+'|"[^"]*+"|\{[^{}'"]*+\})*+\})*+"""
 )
-_OPERATOR = r"[-+*/%&|^<>=!:.?~@#$]"
-_TOKEN = re.compile(
-    r"[^\W\d][\w\0']*+|[][(){},\n]|\.?\d(?:[eEpP][-+]|[\w.\0'])*+|[\0'][\w\0']*+"
-    rf"|{_OPERATOR}{{0,2}}=(?=[-+])|{_OPERATOR}++|[^ \t]"
+_WORD, _OPERATOR = r"[^-+*/%&|^<>=!:?~@#()\[\]{},;\n]", r"[-+*/%&|^<>=!:.?~@#$]"
+# Matches a space unless the characters on its two sides would join into another token.
+_NEEDLESS_SPACE = re.compile(
+    rf" (?!(?<={_WORD} ){_WORD}|(?<={_OPERATOR} )(?!(?<== )[-+]){_OPERATOR}"
+    r"|(?<=[\d.xa-fA-F][eEpP] )[-+]|(?<=[eEpP][-+] )\d)"
 )
-_GAP = re.compile(r"[ \t]+")
+_STRANGE_SPACE = re.compile(r"[^\S \t\n]")
+_NOT_BRACKETS = bytes(set(range(256)) - set(b"()[]{}\n"))
+_AS_PARENTHESES = bytes.maketrans(b"[]{}", b"()()")
 
 
 class _Unsure(Exception):
@@ -54,16 +57,14 @@ def _essence(language: Language, content: bytes) -> str:
     if any(hazard in text for hazard in ("\r", "\u2028", "\u2029", *language.hazards)):
         raise _Unsure
     code, kept = _separate(language, text)
-    if language.layout == "free":
-        lines = [" ".join(_TOKEN.findall(code.replace("\n", " ")))]
-    elif language.layout == "indented":
-        lines = _statements(code)
-    elif language.layout == "lines":
-        lines = " ".join(_TOKEN.findall(code)).split("\n")
-        lines = [line.strip(" ") for line in lines]
+    if language.layout == "indented":
+        code = _statements(code)
+    elif language.layout == "free":
+        code = _tight(" ".join(code.split()))
     else:
-        lines = [line.strip(" ") for line in _GAP.sub(" ", code).split("\n")]
-    return repr((text.startswith("#!"), "\n".join(filter(None, lines)), kept))
+        code = "\n".join(filter(None, _collapsed(code)))
+        code = code if language.layout == "spaced" else _tight(code)
+    return f"{text.startswith('#!')}{kept}{code}"
 
 
 def _separate(language: Language, text: str) -> tuple[str, list[str]]:
@@ -80,7 +81,7 @@ def _separate(language: Language, text: str) -> tuple[str, list[str]]:
         return " \0 " if match[1] or piece[0] == "#" else "\0"
 
     code = language.inert.sub(swap, text)
-    if any(stray in code for stray in ("\\", *language.strays)):
+    if any(stray in code for stray in ("\\", *language.strays)) or _STRANGE_SPACE.search(code):
         raise _Unsure
     return code, kept
 
@@ -105,13 +106,23 @@ def _may_be_misread(language: Language, match: re.Match[str]) -> bool:
     return piece.rstrip().endswith("\\")
 
 
-def _statements(code: str) -> list[str]:
+def _collapsed(code: str) -> list[str]:
+    return [" ".join(line.split()) for line in code.split("\n")]
+
+
+def _tight(code: str) -> str:
+    return _NEEDLESS_SPACE.sub("", code)
+
+
+def _statements(code: str) -> str:
     """Python's logical lines: indentation and line breaks count only outside brackets."""
-    parts, depth = [], 0
-    spaced = " ".join(_TOKEN.findall(code)).split("\n")
-    for line, tokens in zip(code.split("\n"), spaced, strict=True):
-        if tokens := tokens.strip(" "):
-            parts.append(f" {tokens}" if depth else f"\n{indent_of(line)}{tokens}")
-            depth += line.count("(") + line.count("[") + line.count("{")
-            depth -= line.count(")") + line.count("]") + line.count("}")
-    return ["".join(parts)]
+    brackets = code.encode().translate(_AS_PARENTHESES, _NOT_BRACKETS).split(b"\n")
+    parts, indents, depth = [], [], 0
+    for line, words, marks in zip(code.split("\n"), _collapsed(code), brackets, strict=True):
+        if not words:
+            continue
+        if not depth:
+            indents.append(line[: line.index(words[0])])
+        parts.append(f" {words}" if depth else f"\n{words}")
+        depth += 2 * marks.count(b"(") - len(marks)
+    return f"{indents}{_tight(''.join(parts))}"

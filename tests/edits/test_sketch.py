@@ -65,6 +65,7 @@ def test_cosmetic(path, one, other):
         ("a.rs", "/* /* */ x // */ a", "/* /* */ x // */ b"),
         ("a.go", "//go:build linux\npackage a", "package a"),
         ("a.go", "return\nx", "return x"),
+        ("a.js", "typeof $a", "typeof$a"),
         ("a.js", "/a b/", "/a  b/"),
         ("a.js", "/[//]a/", "/[//]b/"),
         ("a.js", "`${`// a`}`", "`${`// b`}`"),

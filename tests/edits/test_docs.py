@@ -1,0 +1,10 @@
+import re
+from pathlib import Path
+
+
+def test_the_examples_run():
+    page = (Path(__file__).parents[2] / "docs/edits.md").read_text(encoding="utf-8")
+    examples = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
+    assert examples
+    for example in examples:
+        exec(example, {})
