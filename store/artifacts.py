@@ -41,8 +41,8 @@ class Artifacts:
         def enters(found: folders.Found) -> bool:
             nonlocal seen
             seen += 1
-            readable = os.access(found.name, os.R_OK | os.X_OK, dir_fd=found.parent)
-            return readable and seen <= MAX_NAMES and found.path.count("/") + 1 < MAX_DEPTH
+            is_shallow = found.path.count("/") + 1 < MAX_DEPTH
+            return found.is_readable and is_shallow and seen <= MAX_NAMES
 
         with folders.opened(folder) as root:
             for found in folders.walk(root, enters):

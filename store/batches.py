@@ -27,13 +27,13 @@ def _folder(batch: int) -> str:
 
 class Batches:
     def __init__(self, trees: Trees, references: refs.Refs) -> None:
-        self._trees, self._refs, self._objects = trees, references, trees.objects
+        self._trees, self._refs, self.objects = trees, references, trees.objects
         self.lines = functools.lru_cache(64)(self._read_lines)
         marker = trees.find(self._head().tree, "format")
-        version = self._objects.read(marker.id) if marker else b"none"
+        version = self.objects.read(marker.id) if marker else b"none"
         if version != FORMAT:
             raise StoreError(
-                f"{self._objects.git_dir} has format version {version.decode().strip()}, "
+                f"{self.objects.git_dir} has format version {version.decode().strip()}, "
                 f"but this Germline reads only {FORMAT.decode().strip()}"
             )
 
@@ -71,7 +71,7 @@ class Batches:
             script += [_data(f"{subject}\n".encode()), f"from {parent or '0' * 40}\n".encode()]
             # The reset leaves the ref to us, to move once the pack's name is durable too.
             script += [*changes, f"\nget-mark :1\nreset {ref}\n\n".encode()]
-        git_dir = self._objects.git_dir
+        git_dir = self.objects.git_dir
         made = git(git_dir, "fast-import", "--quiet", "--done", feed=b"".join([*script, b"done\n"]))
         disk.sync(git_dir / "objects/pack")
         for ref, oid in zip(updates, made.decode().split(), strict=True):
@@ -80,11 +80,11 @@ class Batches:
     def _head(self) -> commits.Commit:
         oid = self._refs.read(refs.RECORDS)
         if oid is None:
-            raise StoreError(f"{self._objects.git_dir} has lost {refs.RECORDS}")
-        return commits.parse(oid, self._objects.read(oid))
+            raise StoreError(f"{self.objects.git_dir} has lost {refs.RECORDS}")
+        return commits.parse(oid, self.objects.read(oid))
 
     def _read_lines(self, segment: str) -> list[bytes]:
-        return self._objects.read(segment).split(b"\n")[:-1]
+        return self.objects.read(segment).split(b"\n")[:-1]
 
 
 def _segments(records: Iterable[bytes]) -> Iterator[bytes]:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from germline.store.errors import StoreError
 
+AUTHOR = "Germline <germline@localhost>"
 GENERATION = "Generation"
 MAX_SUBJECT, MAX_BODY, MAX_TRAILER = 300, 20_000, 2_000
 
@@ -48,7 +49,7 @@ def parse(oid: str, content: bytes) -> Commit:
 
 
 def signature() -> str:
-    return f"Germline <germline@localhost> {int(time.time())} +0000"
+    return f"{AUTHOR} {int(time.time())} +0000"
 
 
 def serialise(tree: str, parents: Iterable[str], message: str) -> bytes:

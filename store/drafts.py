@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from germline.store.errors import StoreError
 from germline.store.files import Changes, File, check_size
-from germline.store.paths import RULES_PATH, check_links, check_path, is_reserved, is_runtime
+from germline.store.paths import RULES_PATH, check_link, check_path, is_reserved, is_runtime
 from germline.store.rules import Rules, Scope, dump_manifest
 from germline.store.secrets import Secrets
 from germline.store.trees import EMPTY, EXECUTABLE, Trees
@@ -25,9 +25,10 @@ def first_tree(
 ) -> str:
     """Write a tree from nothing, and return its id."""
     real = _real_changes(trees, EMPTY, files)
-    for path in real:
+    for path, file in real.items():
         _check_access(path, rules, rules.full_scope)
-    check_links({path: os.fsdecode(f.content) for path, f in real.items() if f and f.is_link})
+        if file and file.is_link:
+            check_link(path, os.fsdecode(file.content))
     real[RULES_PATH] = File(dump_manifest(rules, agent_type))
     return _write(trees, secrets, EMPTY, real)
 

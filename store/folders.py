@@ -36,6 +36,10 @@ class Found(NamedTuple):
     def is_folder(self) -> bool:
         return stat.S_ISDIR(self.status.st_mode)
 
+    @property
+    def is_readable(self) -> bool:
+        return os.access(self.name, os.R_OK | os.X_OK, dir_fd=self.parent)
+
     def read(self) -> File:
         if stat.S_ISLNK(self.status.st_mode):
             return File(os.fsencode(os.readlink(self.name, dir_fd=self.parent)), is_link=True)
@@ -82,6 +86,8 @@ def walk(
     for name in [n for n in names if stamp(lstat(n, dir_fd=folder)) != stamp_for(n)]:
         found = Found(prefix + name, folder, name, lstat(name, dir_fd=folder))
         if found.is_folder and enters(found):
+            if not found.is_readable:
+                raise StoreError(f"Cannot read the folder {found.path}: permission denied")
             with opened(name, folder) as inner:
                 yield from walk(inner, enters, known, missing, f"{found.path}/")
         else:

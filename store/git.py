@@ -25,6 +25,8 @@ def git(
     settings = [word for setting in _SETTINGS for word in ("-c", setting)]
     environment = {name: value for name, value in os.environ.items() if name[:4] != "GIT_"}
     environment |= {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1", "LC_ALL": "C"}
+    # Otherwise glibc hands zlib's buffers back to the kernel after every object.
+    environment["MALLOC_TOP_PAD_"] = str(16 << 20)
     try:
         done = subprocess.run(
             ["git", f"--git-dir={git_dir}", "--no-replace-objects", *settings, *arguments],

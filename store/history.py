@@ -10,7 +10,7 @@ from germline.store import commits, refs, sources
 from germline.store.commits import Commit
 from germline.store.errors import StoreError
 from germline.store.population import BEST
-from germline.store.records import GENERATIONS, generation_key
+from germline.store.records import BRANCHES, GENERATIONS, generation_key
 from germline.store.rules import Rules
 from germline.store.snapshot import Snapshot
 from germline.store.trees import EMPTY
@@ -35,10 +35,10 @@ class History:
     def latest(self) -> int:
         """The highest generation, or -1."""
         latest = self._latest
-        if latest is None:
+        if latest is None or not self._store._trusts_refs:
             last = next(self._store.records.scan(GENERATIONS, reverse=True), None)
             latest = int(last[0]) if last else -1
-        while self._refs.read(refs.tag(latest + 1)):
+        while self._store._trusts_refs and self._refs.read(refs.tag(latest + 1)):
             latest += 1
         self._latest = latest
         return latest
@@ -48,11 +48,10 @@ class History:
             return self.numbered(revision)
         if number := re.fullmatch("(?:gen_)?([0-9]{1,6})|gen_([0-9]{7,12})", revision):
             return self.numbered(int(number[1] or number[2]))
-        oid = None
         if re.fullmatch("[0-9a-f]{40}", revision):
             oid = revision if revision in self._objects else None
-        elif refs.is_valid(refs.BRANCHES + revision):
-            oid = self._refs.read(refs.BRANCHES + revision)
+        else:
+            oid = self._store._branches.read(revision)
         oid = oid or sources.find_commit(self._objects.git_dir, revision)
         candidate = self.candidate(oid)
         if candidate is None:
@@ -95,14 +94,19 @@ class History:
             raise StoreError("This draft's files have been pruned by `git gc`; draft it again")
         with store._writer().lock:
             generation = self.latest() + 1
+            while untagged := self._recorded(generation):  # Its writer was killed just then.
+                self._refs.write(refs.tag(generation), untagged)
+                generation = self.latest() + 1
             content = commits.serialise(tree, parents, commits.compose(text, generation, trailers))
             oid = self._objects.write("commit", content)
-            entry = (GENERATIONS, generation_key(generation), oid)
-            store.records._append([entry], needs=[oid, *needs])
+            entries = [(GENERATIONS, generation_key(generation), oid)]
+            if generation == 0:
+                entries.append((BRANCHES, BEST, oid))
+            store.records._append(entries, needs=[oid, *needs])
             self._refs.write(refs.tag(generation), oid)
             self._latest = generation
             if generation == 0:
-                store._branches.move(BEST, oid)
+                self._refs.write(refs.BRANCHES + BEST, oid)
         return Snapshot(store, tree, parents, commits.parse(oid, content))
 
     def ancestors(self, *sides: Snapshot) -> Iterator[tuple[int, int]]:
@@ -137,10 +141,12 @@ class History:
         return next(map(self.numbered, common), None)
 
     def _tagged(self, generation: int) -> str | None:
-        # A writer records a candidate just before it tags it.
-        return self._refs.read(refs.tag(generation)) or self._store.records.get(
-            GENERATIONS, generation_key(generation)
-        )
+        is_settled = self._store._trusts_refs or generation < (self._latest or 0)
+        tagged = self._refs.read(refs.tag(generation)) if is_settled else None
+        return tagged or self._recorded(generation)
+
+    def _recorded(self, generation: int) -> str | None:
+        return self._store.records.get(GENERATIONS, generation_key(generation))
 
     def _read_commit(self, oid: str) -> Commit:
         return commits.parse(oid, self._objects.read(oid))

@@ -19,8 +19,9 @@ CREATE TABLE IF NOT EXISTS records (
 """
 _SELECT = "SELECT key, blob, line FROM records JOIN segments USING (segment) WHERE kind = ?"
 # One statement for a whole segment, as each statement has to win the GIL back.
-_INSERT = "REPLACE INTO records SELECT json_extract(value, '$[0]'), json_extract(value, '$[1]'),"
-_INSERT += " ?, key FROM json_each(?)"
+_NAMES = "json_extract(value, '$[0]'), json_extract(value, '$[1]')"
+_INSERT = f"REPLACE INTO records SELECT {_NAMES}, ?, key FROM json_each(?)"
+_DELETE = f"DELETE FROM records WHERE (kind, key) IN (SELECT {_NAMES} FROM json_each(?))"
 
 
 class Index:
@@ -65,11 +66,17 @@ class Index:
         with self._db as db:
             for batch in range(start, end):
                 for blob in self._batches.segments(batch):
-                    names = [wal.name_of(record) for record in self._batches.lines(blob)]
-                    segment = db.execute("INSERT INTO segments (blob) VALUES (?)", (blob,))
-                    db.execute(_INSERT, (segment.lastrowid, json.dumps(names, ensure_ascii=False)))
+                    self._add_segment(blob)
             db.execute("DELETE FROM progress")
             db.execute("INSERT INTO progress VALUES (?, ?)", (end, self._batches.identity(end - 1)))
 
     def close(self) -> None:
         self._db.close()
+
+    def _add_segment(self, blob: str) -> None:
+        records = self._batches.lines(blob)
+        names = json.dumps([wal.name_of(record) for record in records], ensure_ascii=False)
+        deleted = [wal.name_of(record) for record in records if wal.is_deletion(record)]
+        segment = self._db.execute("INSERT INTO segments (blob) VALUES (?)", (blob,)).lastrowid
+        self._db.execute(_INSERT, (segment, names))
+        self._db.execute(_DELETE, (json.dumps(deleted, ensure_ascii=False),))

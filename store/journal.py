@@ -125,7 +125,9 @@ class Journal:
                     continue
                 if self._log is None:
                     return
-            for transaction in self._log.read_new():
+            # A reader may come after a power cut, and before any writer has healed the store.
+            is_intact = None if self._writable else self.batches.objects.is_intact
+            for transaction in self._log.read_new(is_intact):
                 for record in transaction.records:
                     self._remember(wal.name_of(record), record)
             if not self._log.sealed:

@@ -36,7 +36,7 @@ _SETTINGS = """\
 [alias]
 \tlineage = "{}"
 """.format(_LINEAGE.replace("\\", "\\\\").replace('"', '\\"'))
-_ATTRIBUTES = "* -text -eol -filter -ident -working-tree-encoding\n"
+_ATTRIBUTES = "* -text -eol -filter -ident -working-tree-encoding merge=text\n"
 
 
 def find(path: Path) -> Path | None:
@@ -62,7 +62,7 @@ def create(path: Path) -> None:
         raise StoreError(f"{path} is a file, not a folder")
     path.mkdir(parents=True, exist_ok=True)
     leftovers = list(path.glob(f"{_UNFINISHED}*"))
-    if others := sorted(set(path.iterdir()).difference(leftovers)):
+    if others := sorted(set(path.iterdir()).difference(leftovers, [path / "lost+found"])):
         raise StoreError(f"{path} is not empty (it holds {others[0].name}), and is not a store")
     git_dir = path / f"{_UNFINISHED}{os.urandom(4).hex()}"
     make_bare(git_dir)

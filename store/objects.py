@@ -17,6 +17,7 @@ from germline.store.git import git
 
 T = TypeVar("T")
 
+_FAILURES = (KeyError, OSError, ValueError, pygit2.GitError)
 _REOPEN_SECONDS = 5.0
 """libgit2 holds on to packs that git has since deleted, until its database is dropped."""
 
@@ -44,8 +45,11 @@ class Objects:
         return self._ask(oid, lambda database: database.read_header(oid)[1])
 
     def __contains__(self, oid: str) -> bool:
+        return os.access(f"{self._folder}/{oid[:2]}/{oid[2:]}", os.F_OK) or self.is_intact(oid)
+
+    def is_intact(self, oid: str) -> bool:
         try:
-            self.size(oid)
+            self.read(oid)
         except StoreError:
             return False
         return True
@@ -57,9 +61,11 @@ class Objects:
         with contextlib.suppress(FileNotFoundError, PermissionError):
             os.utime(path)  # It is there already, and `git gc` spares what is recent.
             return oid
-        temporary = f"{self._folder}/tmp_obj_{os.urandom(8).hex()}"
-        # Packing compresses it a moment later, on another core.
-        disk.create(temporary, zlib.compress(_header(kind, content) + content, 0), 0o444)
+        temporary = f"{self.git_dir}/tmp_obj_{os.urandom(8).hex()}"
+        # No compression, and small buffers: packing compresses it a moment later, on another core.
+        deflater = zlib.compressobj(level=0, wbits=9, memLevel=4)
+        data = deflater.compress(_header(kind, content) + content) + deflater.flush()
+        disk.create(temporary, data, 0o444)
         while True:
             try:
                 os.rename(temporary, path)
@@ -80,12 +86,13 @@ class Objects:
         self._database = pygit2.Odb(self._folder)
         self._opened = time.monotonic()
 
-    def _ask(self, oid: str, question: Callable[[pygit2.Odb], T]) -> T:
+    def _ask(self, oid: str, question: Callable[[pygit2.Odb | pygit2.OdbBackend], T]) -> T:
         if time.monotonic() - self._opened > _REOPEN_SECONDS:
             self._reopen()
         for _ in range(3):  # A repack may move the object while we look for it.
-            try:
+            with contextlib.suppress(*_FAILURES):
                 return question(self._database)
-            except (KeyError, OSError, ValueError, pygit2.GitError):
-                self._reopen()
+            self._reopen()
+        with contextlib.suppress(*_FAILURES):  # A damaged loose copy hides a sound packed one.
+            return question(pygit2.OdbBackendPack(self._folder))
         raise StoreError(f"Object {oid} is missing or damaged in {self.git_dir}")

@@ -2,6 +2,7 @@
 
 import contextlib
 import threading
+import time
 from pathlib import Path
 
 from germline.store import refs
@@ -39,8 +40,11 @@ class Packer:
         return len(list(self._git_dir.glob("objects/pack/*.idx")))
 
     def _pack(self, spare_tags: int) -> None:
+        with contextlib.suppress(FileNotFoundError):
+            if time.time() - (self._git_dir / "gc.pid").stat().st_mtime < 600:
+                return  # The user's own `git gc` is at it.
         self.loose_objects = 0
-        # Nothing depends on it, and the user's own `git gc` may get in its way: next time will do.
+        # Nothing depends on it, so if it fails, next time will do.
         with self.lock, contextlib.suppress(StoreError, OSError):
             held = (self.lock.fileno(),)
             options = ("-dqn", "--geometric=2", "--threads=1", "--no-write-bitmap-index")

@@ -2,7 +2,6 @@
 
 import os
 import re
-from collections.abc import Mapping
 
 from germline.store.errors import StoreError
 
@@ -17,6 +16,7 @@ _RUNTIME = re.compile(
 )
 # Every spelling that some file system takes for `.git`, all of which `git fsck` rejects.
 _GIT = re.compile(r"(?:^|[/\\])(?:\.git|git~1)[. ]*(?:[/\\:]|\Z)", re.IGNORECASE)
+_GITMODULES = re.compile(r"(?:^|/)\.gitmodules[. ]*\Z", re.IGNORECASE)
 _INVISIBLE = re.compile("[\u200c-\u200f\u202a-\u202e\u206a-\u206f\ufeff]")
 
 
@@ -49,24 +49,16 @@ def check_path(path: object) -> None:
         raise StoreError(f"{path} is too long: 255 bytes a name, {MAX_PATH_BYTES} a path")
 
 
-def check_links(links: Mapping[str, str]) -> None:
-    """Refuse a link that leaves the tree, directly or by way of the others."""
-    for path in links:
-        place: list[str] = []
-        ahead, hops = path.split("/"), 0
-        while ahead:
-            name = ahead.pop(0)
-            target = links.get("/".join([*place, name]))
-            if target is not None:
-                hops += 1
-                if not target or target.startswith("/") or "\0" in target or hops > 40:
-                    raise StoreError(f"{path} is a link that is absolute or never ends")
-                ahead[:0] = target.split("/")
-            elif name.lower() == ".git" or (name == ".." and not place):
-                raise StoreError(f"{path} is a link that leaves the tree")
-            elif name == "..":
-                place.pop()
-            elif name not in ("", "."):
-                place.append(name)
-        if path.rpartition("/")[2].lower() == ".gitmodules":
-            raise StoreError(f"{path} is a link, which git does not allow under that name")
+def check_link(path: str, target: str) -> None:
+    """Refuse a link that could leave the tree.
+
+    It may climb only at its start, where the folders are real. So no other link, now or after any
+    later change, can turn it outwards.
+    """
+    names = [name for name in target.split("/") if name not in ("", ".")]
+    climbs = names.count("..")
+    inside = climbs <= path.count("/") and ".." not in names[climbs:]
+    if not inside or target[:1] in ("", "/") or "\0" in target or _GIT.search(target):
+        raise StoreError(f"{path} is a link that may leave the tree: {target!r}")
+    if _GITMODULES.search(_INVISIBLE.sub("", path)):
+        raise StoreError(f"{path} is a link, which git does not allow under that name")

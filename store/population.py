@@ -23,11 +23,20 @@ class Branches:
 
     def read(self, branch: str) -> str | None:
         name = refs.BRANCHES + branch
-        return self._refs.read(name) if refs.is_valid(name) else None
+        if not refs.is_valid(name):
+            return None
+        if self._store._trusts_refs:
+            return self._refs.read(name)
+        return self._store.records.get(BRANCHES, branch)
+
+    def names_in(self, folder: str) -> list[str]:
+        if self._store._trusts_refs:
+            return list(self._refs.under(refs.BRANCHES + folder))
+        return [name[len(folder) :] for name, _ in self._store.records.scan(BRANCHES, folder)]
 
     def get(self, branch: str) -> Snapshot | None:
         oid = self.read(branch)
-        return self._store._history.resolve(oid) if oid else None
+        return self._candidate(branch, oid) if oid else None
 
     @explains_os_errors
     def move(self, branch: str, oid: str | None) -> None:
@@ -40,11 +49,22 @@ class Branches:
                 return
             if current is None:
                 self._refs.check_room(name)
+            else:
+                self._candidate(branch, current)  # Never drop a person's commit.
             self._store.records._append([(BRANCHES, branch, oid)])
             if oid:
                 self._refs.write(name, oid)
             else:
                 self._refs.delete(name)
+
+    def _candidate(self, branch: str, oid: str) -> Snapshot:
+        candidate = self._store._history.candidate(oid)
+        if candidate is None:
+            raise StoreError(
+                f"The branch {branch} is at {oid[:10]}, which is not a candidate. Submit that "
+                f"commit with `git branch inbox/NAME {oid[:10]}`, then move {branch} back"
+            )
+        return candidate
 
 
 class Population(MutableMapping[str, Snapshot]):
@@ -66,10 +86,10 @@ class Population(MutableMapping[str, Snapshot]):
         self.move(name, self[name], None)
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._store._refs.under(refs.BRANCHES + POPULATION))
+        return iter(self._branches.names_in(POPULATION))
 
     def __len__(self) -> int:
-        return len(self._store._refs.under(refs.BRANCHES + POPULATION))
+        return len(self._branches.names_in(POPULATION))
 
     def move(self, name: str, expected: Snapshot | None, new: Snapshot | None) -> None:
         """Move a member only if it is still `expected`. None stands for an empty slot."""

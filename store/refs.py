@@ -17,6 +17,7 @@ from germline.store.errors import StoreError
 from germline.store.git import git
 
 BRANCHES = "refs/heads/"
+TAGS = "refs/tags/gen_"
 NOTES = "refs/notes/commits"
 RECORDS = "refs/germline/records"
 
@@ -27,7 +28,7 @@ _STALE_SECONDS = 2.0
 
 
 def tag(generation: int) -> str:
-    return f"refs/tags/gen_{generation}"
+    return f"{TAGS}{generation}"
 
 
 def is_valid(name: str) -> bool:

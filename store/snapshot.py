@@ -14,7 +14,7 @@ from germline.store.disk import StrPath
 from germline.store.errors import StoreError, explains_os_errors
 from germline.store.files import Changes, File, Files
 from germline.store.merge import merged_changes
-from germline.store.paths import is_reserved
+from germline.store.paths import check_path, is_reserved
 from germline.store.rules import Access, Patterns, Rules, Scope
 
 if TYPE_CHECKING:
@@ -102,8 +102,9 @@ class Snapshot:
     def access(self, path: str) -> Access:
         """What the scope allows at a path, whether or not a file is there."""
         try:
+            check_path(path)
             return self.scope.get(self.rules.component_of(path) or "", "none")
-        except StoreError:  # It fits two components, so no file can be there.
+        except StoreError:  # No file can be there.
             return "none"
 
     # Drafts

@@ -15,6 +15,7 @@ from germline.store.git import git
 from germline.store.objects import Objects
 from germline.store.paths import RULES_PATH, USER_RULES_PATH, is_reserved, is_runtime
 from germline.store.rules import Patterns, Rules, parse_manifest
+from germline.store.secrets import Secrets
 from germline.store.trees import Trees
 
 
@@ -43,10 +44,14 @@ def read_folder(
     # Rules are kept in canonical form, so their file's comments and order cannot matter.
     holds_rules = given is None and not (top / RULES_PATH).is_file()
 
+    patterns = {pattern for listed in rules.components.values() for pattern in listed}
+
     def is_content(found: folders.Found) -> bool:
         return not (found.name == ".git" or is_runtime(found.name) or is_reserved(found.path))
 
     def enters(found: folders.Found) -> bool:
+        if found.path in patterns and not rules.reaches_into(found.path):
+            raise StoreError(f"Pattern {found.path!r} names a folder: write {found.path}/**")
         if not is_content(found) or not (curated or rules.reaches_into(found.path)):
             return False
         return top / found.path != working_dir and layout.find(top / found.path) is None
@@ -142,6 +147,14 @@ class Revision:
         if not files:
             raise StoreError(f"No file in the revision fits the rules {dict(rules.components)}")
         return Source(files, rules, read_manifest(trees, tree)[1] if is_snapshot else None)
+
+    def check_history(self, secrets: Secrets) -> None:
+        if not secrets:
+            return
+        for line in git(self._git_dir, "rev-list", "--objects", self.commit_id).splitlines():
+            oid, _, path = os.fsdecode(line).partition(" ")
+            place = f"{path or f'Commit {oid[:10]}'}, in the history of {self._git_dir},"
+            secrets.check(place, self._trees.objects.read(oid))
 
     def copy_history(self, into: Objects) -> None:
         wanted = f"{self.commit_id}\n".encode()

@@ -25,7 +25,7 @@ from germline.store.rules import Patterns, Rules
 from germline.store.secrets import Secrets
 from germline.store.snapshot import Snapshot
 from germline.store.trees import Trees
-from germline.store.writer import Writer
+from germline.store.writer import IN_USE, Writer
 
 
 class Store:
@@ -41,6 +41,8 @@ class Store:
             self.working_dir = index_dir / "working"
         self._pid, self._closed = os.getpid(), False
         self._refs = refs.Refs(git_dir)
+        # Until a writer heals a crashed store, only the records are sure to be consistent.
+        self._trusts_refs = not (read_only and (git_dir / IN_USE).exists())
         self._trees = Trees(Objects(git_dir))
         batches = Batches(self._trees, self._refs)
         log_dir, index_path = git_dir / "germline/log", index_dir / "index.sqlite"
@@ -154,6 +156,7 @@ class Store:
         name = f"gen_{rev}" if str(rev).isdecimal() and len(str(rev)) < 7 else str(rev)
         revision = sources.Revision(repository_path, name)
         tree = self._first_tree(revision.read(rules))
+        revision.check_history(self.secrets)
         revision.copy_history(self._trees.objects)
         return self._history.publish(tree, (revision.commit_id,), message, {})
 

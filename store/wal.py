@@ -8,7 +8,7 @@ import json
 import os
 import re
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -45,16 +45,26 @@ def name_of(record: bytes) -> Name:
     return kind, key
 
 
-def parse(data: bytes) -> Iterator[tuple[Transaction, int]]:
-    """Each transaction with the offset of its end, as far as the log is whole."""
+def is_deletion(record: bytes) -> bool:
+    name = record.endswith(b",null]") and _NAME.match(record)
+    return bool(name and record[name.end() :] == b",null]")
+
+
+def parse(
+    data: bytes, is_intact: Callable[[str], bool] | None = None
+) -> Iterator[tuple[Transaction, int]]:
+    """Each transaction with the offset of its end, as far as the log and its objects are whole."""
     start = 0
     while (end := data.find(b"\n", start)) >= 0:
         body = data[start + 9 : end]
         if data[start : start + 9] != b"%08x\t" % zlib.crc32(body):
             return
-        needs, keeps, *records = body.split(b"\t")
+        first, second, *records = body.split(b"\t")
+        needs, keeps = first.decode().split(), second.decode().split()
+        if is_intact and not all(map(is_intact, needs + keeps)):
+            return
         start = end + 1
-        yield Transaction(records, needs.decode().split(), keeps.decode().split()), start
+        yield Transaction(records, needs, keeps), start
 
 
 class Log:
@@ -66,13 +76,13 @@ class Log:
         self.sealed = False
         self._torn = False
 
-    def read_new(self) -> list[Transaction]:
+    def read_new(self, is_intact: Callable[[str], bool] | None) -> list[Transaction]:
         descriptor = self._file.fileno()
         unread = os.fstat(descriptor).st_size - self.offset
         if unread <= 0:
             return []
         data = os.pread(descriptor, unread, self.offset)
-        found = list(parse(data))
+        found = list(parse(data, is_intact))
         end = found[-1][1] if found else 0
         self.offset += end
         self.sealed = data[end:] == SEAL

@@ -17,7 +17,10 @@ from germline.store.objects import Objects
 from germline.store.packer import Packer
 from germline.store.records import NOTES
 
-_FLUSH_SECONDS = 0.5
+IN_USE = "germline/in-use"
+"""Left behind when the last writer did not close the store."""
+
+_FLUSH_SECONDS = 0.4
 _INDEX_EVERY_BYTES, _INDEX_EVERY_BATCHES = 2 << 20, 32
 
 
@@ -39,7 +42,7 @@ class Writer:
         self._thread = threading.Thread(target=self._keep_flushing, name="flusher", daemon=True)
 
     def start(self, checkouts: Checkouts) -> None:
-        in_use = self._folder / "in-use"
+        in_use = self._objects.git_dir / IN_USE
         with self._flushing:
             if self._presence.try_alone():
                 layout.configure(self._objects.git_dir)
@@ -47,14 +50,13 @@ class Writer:
                     checkouts.remove_abandoned()
                     recovery.remove_debris(self._objects.git_dir)
                     recovery.cut_log(self._journal, self._objects)
-                    self._update_index()
-                    self._journal.load()
+                    self._load_journal()
                     recovery.restore_refs(self._journal, self._objects, self._refs, in_use.exists())
                 in_use.touch()
-                disk.sync(in_use, self._folder, self._objects.git_dir)
+                log_dir = self._journal.log_dir
+                disk.sync(*log_dir.iterdir(), log_dir, in_use, self._folder, self._objects.git_dir)
             else:
-                self._update_index()
-                self._journal.load()
+                self._load_journal()
             self._presence.share()
         self._thread.start()
         self.flush_soon()
@@ -94,7 +96,7 @@ class Writer:
             branches = [self._objects.git_dir / name for name in self._refs.loose(refs.BRANCHES)]
             disk.sync(*branches, *{above for path in branches for above in path.parents[:3]})
             if self._presence.try_alone():
-                (self._folder / "in-use").unlink(missing_ok=True)
+                (self._objects.git_dir / IN_USE).unlink(missing_ok=True)
             self._presence.close()
 
     def release(self) -> None:
@@ -134,6 +136,11 @@ class Writer:
         self._unindexed_bytes += len(data)
         self._unindexed_batches += 1
 
+    def _load_journal(self) -> None:
+        with contextlib.suppress(StoreError):  # On a full disk, do without.
+            self._update_index()
+        self._journal.load()
+
     def _update_index(self) -> None:
         """Call it under `_flushing`."""
         path, journal = self._journal.index_path, self._journal
@@ -146,7 +153,7 @@ class Writer:
                     index.catch_up()
                 break
             except sqlite3.DatabaseError as error:
-                if error.__dict__.get("sqlite_errorcode") == sqlite3.SQLITE_FULL:
+                if getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_FULL:
                     raise StoreError(f"The disk is full: {path}") from error
                 if rebuild:
                     raise StoreError(f"Cannot build the index {path}: {error}") from error

@@ -1,0 +1,161 @@
+import os
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from germline.store import Store, StoreError, worktree
+from support.stock_git import assert_sound, contents, files_in, git, write_files
+
+
+def listing(folder):
+    return {str(path.relative_to(folder)): path.lstat().st_mode for path in folder.rglob("*")}
+
+
+def edit_unseen(path):
+    before = path.stat()
+    with open(path, "r+b") as file:
+        file.write(b"X")
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+
+
+def test_git_sees_a_real_worktree_with_just_the_edit(store, root):
+    view = root.with_scope({"prompt": "rw", "code": "r"})
+    with view.check_out() as directory:
+        assert directory.parent == store.path / "working"
+        assert str(directory) in git(store.path, "worktree", "list")
+        assert files_in(directory) == contents(view)
+        write_files(directory, {"prompts/system.md": b"Be brief.\n", "prompts/new.md": b""})
+        assert git(directory, "status", "--porcelain") == " M prompts/system.md\n?? prompts/new.md"
+        assert git(directory, "diff", "--name-only") == "prompts/system.md"
+        write_files(directory, {"src/__pycache__/tool.pyc": b"", ".env": b""})
+        child = view.commit(directory)
+    assert root.changed_paths(child) == ("prompts/new.md", "prompts/system.md")
+    assert git(store.path, "branch", "--format=%(refname)") == "refs/heads/best"
+
+
+MESSES = {
+    "junk": "mkdir -p a/b src/empty; echo x > a/b/c; echo x > src/extra; mkfifo src/pipe",
+    "deleted": "rm -r src .germline .git",
+    "locked": "mkdir -p a/b; touch a/b/c; chmod 000 a/b a src/old.py src skills/search .",
+    "executable": "chmod +x src/tool.py",
+    "folder for file": "rm src/tool.py; mkdir -p src/tool.py/a",
+    "file for folder": "rm -r skills; echo x > skills",
+    "pipe for file": "rm src/tool.py; mkfifo src/tool.py",
+    "links": 'rm -r src prompts/system.md; ln -s "$1" src; ln -s "$1/tool.py" prompts/system.md',
+    "hard link": 'rm src/tool.py; ln "$1/tool.py" src/tool.py',
+    "swapped": "mv src x; mv prompts src; mv x prompts",
+    "git file": "rm .git; git init -q",
+    "git state": "echo x > src/old.py; git add -A; git checkout -q -b side",
+    "itself": 'rm -rf "$PWD"; ln -s "$1" "$PWD"',
+}
+
+
+@pytest.mark.parametrize("mess", MESSES)
+def test_the_next_user_gets_exactly_the_snapshot(root, tmp_path, mess):
+    outside = write_files(tmp_path / "outside", {"tool.py": b"mine"})
+    child = root.edit({"src/tool.py": b"new"})
+    with root.check_out() as first:
+        clean = listing(first)
+        subprocess.run(["sh", "-ec", MESSES[mess], "sh", outside], cwd=first, check=True)
+    with child.check_out() as second:
+        assert second == first
+        assert listing(second) == clean
+        assert files_in(second) == contents(child)
+        assert git(second, "status", "--porcelain", "--branch") == "## HEAD (no branch)"
+        assert git(second, "rev-parse", "HEAD") == child.commit_id
+    assert files_in(outside) == {"tool.py": b"mine"}
+
+
+def test_junk_deeper_than_any_path_is_removed(root):
+    dig = "import os\nfor _ in range(2500): os.mkdir('d'); os.chdir('d')"
+    with root.check_out() as directory:
+        subprocess.run([sys.executable, "-c", dig], cwd=directory, check=True)
+        with pytest.raises(StoreError, match="nested"):
+            root.commit(directory)
+    with root.check_out() as directory:
+        assert not (directory / "d").exists()
+
+
+@pytest.mark.skipif(not hasattr(os, "setxattr"), reason="no extended attributes")
+def test_extended_attributes_do_not_reach_the_next_user(root):
+    names = (".", "src", "src/old.py")
+    with root.check_out() as directory:
+        for name in names:
+            os.setxattr(directory / name, "user.message", b"hello")
+    with root.check_out() as directory:
+        assert not any("user.message" in os.listxattr(directory / name) for name in names)
+
+
+@pytest.mark.parametrize("clock_ticks", [True, False])
+def test_an_instant_edit_of_the_same_size_is_never_missed(root, monkeypatch, clock_ticks):
+    if not clock_ticks:  # As on a file system whose times are too coarse to show the edit.
+        for module in ("worktree", "folders"):
+            monkeypatch.setattr(f"germline.store.{module}.stamp", lambda s: (1 << 70, s.st_ino))
+        assert worktree.stamp(os.stat("."))[0] == 1 << 70
+    for _ in range(30):
+        with root.check_out() as directory:
+            assert (directory / "src/old.py").read_bytes() == b"old\n"
+            edit_unseen(directory / "src/old.py")
+            assert root.draft_directory(directory).files["src/old.py"].content == b"Xld\n"
+
+
+@pytest.mark.parametrize(
+    ("command", "cause"),
+    [
+        ("echo x > src/tool.py", "src/tool.py is outside the scope"),
+        ("chmod +x src/tool.py", "src/tool.py is outside the scope"),
+        ("rm -r src", "src/.*py is outside the scope"),
+        ("mkdir skills; touch skills/a", "skills/a is outside the scope"),
+        ("touch notes", "notes fits no component"),
+        ("echo >> .germline/components.yaml", "components.yaml cannot be changed"),
+        ("mkfifo prompts/a.md", "prompts/a.md is a special file"),
+        ("ln -s system.md prompts/a.md", "prompts/a.md is a link"),
+    ],
+)
+def test_a_refused_commit_leaves_the_folder_as_it_was(store, root, command, cause):
+    view = root.with_scope({"prompt": "rw", "code": "r"})
+    with view.check_out() as directory:
+        subprocess.run(["sh", "-ec", command], cwd=directory, check=True)
+        before = listing(directory)
+        with pytest.raises(StoreError, match=cause):
+            view.commit(directory)
+        assert listing(directory) == before
+    assert store.latest_generation == 0
+
+
+def test_the_baseline_is_the_snapshot_that_commits(root, tmp_path):
+    other = root.edit({"src/new.py": b""})
+    with root.check_out() as first, other.check_out() as second:
+        assert root.commit(second).id == other.id
+        assert other.commit(first).id == root.id
+    plain = write_files(tmp_path / "plain", contents(root))
+    assert other.commit(plain).id == root.id
+
+
+def test_drafts_and_other_places(store, root, tmp_path):
+    draft = root.draft({"src/new.py": b"new"})
+    with draft.check_out(working_dir=tmp_path / "elsewhere") as directory:
+        assert directory.parent == tmp_path / "elsewhere"
+        assert files_in(directory) == contents(draft)
+        assert git(directory, "status", "--porcelain") == ""
+        assert_sound(store.path)
+    assert not directory.exists()
+
+
+def test_scratch_dir_takes_the_worktrees_and_the_index(tmp_path):
+    with Store.init(tmp_path / "run", scratch_dir=tmp_path / "scratch") as store:
+        with store.create({"a": b""}, {"all": ["*"]}).check_out() as directory:
+            assert directory.is_relative_to(tmp_path / "scratch")
+        assert list((tmp_path / "scratch").rglob("index.sqlite"))
+    assert not list(store.path.rglob("index.sqlite"))
+
+
+def test_opening_a_copy_leaves_the_originals_checkouts_alone(store, root, tmp_path):
+    with root.check_out() as directory:
+        store.flush()
+        shutil.copytree(store.path, tmp_path / "copy")
+        Store.open(tmp_path / "copy").close()
+        assert files_in(directory) == contents(root)
+    assert not list((tmp_path / "copy/working").iterdir())
