@@ -1,0 +1,86 @@
+"""Reading an evaluator's source for the libraries that a warm parent can import ahead of it."""
+
+import ast
+import re
+import warnings
+from collections.abc import Collection, Iterable, Iterator
+from pathlib import Path
+
+_SETS_CONSTANT = re.compile(
+    r"os\.environ\['\w+'\] = '[^']*'|os\.environ\.setdefault\('\w+', '[^']*'\)"
+)
+_SETS_ENVIRONMENT = re.compile(
+    r"environ\[.*\] \+?= |environ \|= |del .*environ|environ\.(setdefault|update|pop|clear)"
+    r"|putenv|load_dotenv\(|monkey\.?_?patch"
+)
+
+
+def warm_imports(scripts: Iterable[Path], own_modules: Collection[str]) -> list[str]:
+    """The statements that can run once, in order, without changing what a script would do.
+
+    A library may read the environment as it loads. So constant settings are made along the way,
+    and the list ends where a script changes the environment in any other way.
+    """
+    steps: dict[str, None] = {}
+    for index, script in enumerate(scripts):
+        for node in _statements(script, script.parent, set()):
+            if isinstance(node, ast.Import):
+                modules = [alias.name for alias in node.names]
+                steps |= {f"import {name}": None for name in modules if _library(name, own_modules)}
+            elif isinstance(node, ast.ImportFrom):
+                if not node.level and _library(node.module or "", own_modules):
+                    steps[f"__import__({node.module!r}, fromlist={_names(node)!r})"] = None
+            elif _SETS_CONSTANT.fullmatch(source := ast.unparse(node)) and index == 0:
+                steps[source] = None
+            elif _SETS_ENVIRONMENT.search(source):
+                return list(steps)
+    return list(steps)
+
+
+def helpers(script: Path) -> set[Path]:
+    """The script, and the files beside it that it imports as it loads."""
+    seen: set[Path] = set()
+    list(_statements(script, script.parent, seen))
+    return seen
+
+
+def _statements(file: Path, root: Path, seen: set[Path]) -> Iterator[ast.stmt]:
+    """What runs when the file loads, with its helpers' statements where they are imported."""
+    if file in seen:
+        return
+    seen.add(file)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            pending = ast.parse(file.read_bytes()).body[::-1]
+    except (OSError, SyntaxError, ValueError, RecursionError):
+        return  # It may be written for a newer Python. If it is broken, running it will say so.
+    while pending:
+        node = pending.pop()
+        if isinstance(node, ast.Try):
+            pending += reversed(node.body)
+        elif not isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
+            for helper in _imported_files(node, file, root):
+                yield from _statements(helper, root, seen)
+            yield node
+
+
+def _imported_files(node: ast.stmt, file: Path, root: Path) -> Iterator[Path]:
+    modules = []
+    if isinstance(node, ast.Import):
+        modules = [alias.name for alias in node.names]
+    elif isinstance(node, ast.ImportFrom):
+        modules = [f"{node.module or ''}.{name}" for name in _names(node)]
+        root = file.parents[min(node.level, len(file.parents)) - 1] if node.level else root
+    for module in modules:
+        path = root
+        for part in filter(None, module.split(".")):
+            path /= part
+            yield from filter(Path.is_file, (path / "__init__.py", path.with_suffix(".py")))
+
+
+def _names(node: ast.ImportFrom) -> list[str]:
+    return [alias.name for alias in node.names]
+
+
+def _library(module: str, own_modules: Collection[str]) -> bool:
+    return module.partition(".")[0] not in {"__future__", "__main__", *own_modules}
