@@ -1,5 +1,6 @@
 """Writing, syncing and locking single files."""
 
+import ctypes
 import fcntl
 import os
 import threading
@@ -7,6 +8,9 @@ import weakref
 from pathlib import Path
 
 StrPath = str | os.PathLike[str]
+
+_renameat2 = getattr(ctypes.CDLL(None), "renameat2", None)
+_AT_FDCWD, _RENAME_EXCHANGE = -100, 2
 
 
 def write_all(descriptor: int, data: bytes) -> None:
@@ -25,6 +29,18 @@ def create(path: StrPath, data: bytes, mode: int = 0o666, *, dir_fd: int | None 
         raise
     finally:
         os.close(descriptor)
+
+
+def replace(new: str, path: str) -> None:
+    """Rename a file over another, atomically, without waiting for the disk.
+
+    ext4 writes out a file that is renamed over another, but not one that is swapped with it.
+    """
+    names = (_AT_FDCWD, os.fsencode(new), _AT_FDCWD, os.fsencode(path))
+    if _renameat2 and os.path.isfile(path) and _renameat2(*names, _RENAME_EXCHANGE) == 0:
+        os.unlink(new)
+    else:
+        os.rename(new, path)
 
 
 def sync(*paths: StrPath) -> None:

@@ -108,7 +108,7 @@ class Refs:
         if durable:
             disk.sync(lock)
         try:
-            os.rename(lock, path)
+            disk.replace(lock, path)
         except IsADirectoryError:  # Left empty by refs that have been deleted.
             for folder, _, _ in os.walk(path, topdown=False):
                 os.rmdir(folder)

@@ -147,6 +147,8 @@ def _tidy(name: object, patterns: object) -> tuple[str, ...]:
             raise StoreError(f"Pattern {pattern!r} of {name} is not a path inside the tree")
         if "\\" in pattern or pattern.startswith("!"):
             raise StoreError(f"Pattern {pattern!r} of {name}: use / between folders, and no '!'")
+        if re.search(r"[^/]\*\*", pattern):
+            raise StoreError(f"Pattern {pattern!r} of {name}: ** must start a name, as in src/**")
         tidy.add("/".join([*parts, "**"] if pattern.endswith("/") else parts))
     return tuple(sorted(tidy))
 
@@ -154,7 +156,7 @@ def _tidy(name: object, patterns: object) -> tuple[str, ...]:
 def _regex(pattern: str) -> str:
     """Match a path in which each name ends in NUL, which no name can contain."""
     # As in fnmatch, atomic groups commit to the first fit, so matching never blows up.
-    pattern = re.sub(r"(?<![^/])\*\*+(?=[^/*])", "**/*", pattern)  # **.py is **/*.py
+    pattern = re.sub(r"\*\*(?=[^/])", "**/*", pattern)  # **.py is **/*.py
     runs: list[str] = [""]
     for part in pattern.split("/"):
         if part == "**":

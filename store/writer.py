@@ -68,16 +68,10 @@ class Writer:
     def flush(self) -> None:
         try:
             with self._flushing:
-                with self.lock:
-                    sealed = self._journal.seal()
-                for batch in range(self._journal.batches.count(), sealed):
-                    self._commit_batch(batch)
-                if (
-                    self._journal.index_is_damaged
-                    or self._unindexed_bytes > _INDEX_EVERY_BYTES
-                    or self._unindexed_batches > _INDEX_EVERY_BATCHES
-                ):
-                    self._update_index()
+                try:
+                    self._flush()
+                except StoreError:  # A repack may have deleted a pack that git was reading.
+                    self._flush()
         except (OSError, StoreError) as error:
             self.failure = explain(error) if isinstance(error, OSError) else error
             raise self.failure from None
@@ -113,6 +107,18 @@ class Writer:
                 self._pending.set()
             if self._closing.is_set():  # The wake-up call may just have been cleared.
                 return
+
+    def _flush(self) -> None:
+        with self.lock:
+            sealed = self._journal.seal()
+        for batch in range(self._journal.batches.count(), sealed):
+            self._commit_batch(batch)
+        if (
+            self._journal.index_is_damaged
+            or self._unindexed_bytes > _INDEX_EVERY_BYTES
+            or self._unindexed_batches > _INDEX_EVERY_BATCHES
+        ):
+            self._update_index()
 
     def _commit_batch(self, batch: int) -> None:
         path = self._journal.log_dir / str(batch)

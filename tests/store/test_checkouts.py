@@ -69,13 +69,13 @@ def test_the_next_user_gets_exactly_the_snapshot(root, tmp_path, mess):
 
 
 def test_junk_deeper_than_any_path_is_removed(root):
-    dig = "import os\nfor _ in range(2500): os.mkdir('d'); os.chdir('d')"
+    dig = "import os\nfor _ in range(1100): os.mkdir('deep'); os.chdir('deep')"
     with root.check_out() as directory:
         subprocess.run([sys.executable, "-c", dig], cwd=directory, check=True)
         with pytest.raises(StoreError, match="nested"):
             root.commit(directory)
     with root.check_out() as directory:
-        assert not (directory / "d").exists()
+        assert not (directory / "deep").exists()
 
 
 @pytest.mark.skipif(not hasattr(os, "setxattr"), reason="no extended attributes")

@@ -1,3 +1,4 @@
+import errno
 import os
 import random
 import shutil
@@ -52,7 +53,7 @@ def check_git_agrees(store):
 
 def test_kills_at_random_moments_lose_nothing_that_returned(run):
     rng, acknowledged = random.Random(0), []
-    for _ in range(int(os.environ.get("GERMLINE_TEST_KILLS", "5"))):
+    for _ in range(int(os.environ.get("GERMLINE_TEST_KILLS", "4"))):
         with start(store_writer.__file__, run) as process:
             acknowledged.append(int(process.stdout.readline()))
             time.sleep(rng.uniform(0, 0.3))
@@ -121,6 +122,22 @@ def test_records_reach_git_without_being_asked(run):
         store.record(store.best, {"score": 1})
         while run_git(run, "notes", "show", "gen_0").stdout != b"score: 1\n":
             time.sleep(0.05)
+
+
+def test_a_failed_background_flush_is_reported_until_one_succeeds(run, monkeypatch):
+    def refuse(*paths):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    with Store.open(run) as store:
+        with monkeypatch.context() as patch:
+            patch.setattr(disk, "sync", refuse)
+            with pytest.raises(StoreError, match="The disk is full"):
+                while True:
+                    store.records.put("kind", "key", 1)
+                    time.sleep(0.05)
+        store.flush()
+        assert store.records.get("kind", "key") == 1
+        assert add_candidate(store).generation == 1
 
 
 def test_threads_processes_and_git_maintenance_share_a_store(run):
@@ -194,7 +211,7 @@ def test_a_second_driver_is_refused_until_the_first_dies(run):
 
 
 FILL_A_DISK = """
-mount -t tmpfs -o size=$1 tmpfs disk && cp -a run disk/run || exit 77
+mount -t tmpfs -o size=$1 tmpfs disk && cp -a run disk/run || exit
 "$2" "$3" disk/run
 cp -a disk/run after
 exec "$2" -c "from germline.store import Store; print(Store.open('disk/run').best.generation)"

@@ -77,6 +77,7 @@ def test_spelling_does_not_change_the_rules(text):
         (b"code: \xff", "not valid YAML"),
         (b"code:", "needs a list"),
         (b"code: [[a]]", "not text"),
+        (b"code: [src**]", "must start a name"),
         (b"code: [../a]", "inside the tree"),
         (b"code: ['src\\a']", "between folders"),
         (b"a: [x]\nb: [y]\na: [z]", "'a' more than once"),
@@ -100,7 +101,7 @@ def test_any_text_gives_rules_or_a_store_error(text):
 
 
 @seeded
-@given(st.text(st.characters(exclude_characters="\0\\/"), max_size=12), st.text(max_size=8))
+@given(st.text(st.characters(exclude_characters="\0\\/*"), max_size=12), st.text(max_size=8))
 def test_the_canonical_form_reads_back(ending, agent_type):
     rules = Rules({"on": [f"a{ending}"], "1": ["b"]})
     assert parse_manifest(dump_manifest(rules, agent_type)) == (rules, agent_type or None)
