@@ -13,12 +13,9 @@ import json
 import math
 import os
 import re
-import shutil
 import sys
-import tempfile
 import traceback
 from collections.abc import Callable, Coroutine, Iterator, Mapping
-from contextlib import contextmanager
 from functools import partial
 from types import ModuleType
 from typing import Any
@@ -191,7 +188,7 @@ def write(folder: str, name: str, content: str | bytes | bytearray) -> None:
 
 def import_evaluator(path: str) -> ModuleType:
     """Import it under its own name, by which pickle and child processes can find it again."""
-    folder, filename = os.path.split(os.path.abspath(path))
+    folder, filename = os.path.split(path)
     here = os.path.dirname(os.path.abspath(__file__))
     sys.path[:] = [folder, *(entry for entry in sys.path if entry != here)]
     spec = importlib.util.spec_from_file_location(os.path.splitext(filename)[0], path)
@@ -202,38 +199,26 @@ def import_evaluator(path: str) -> ModuleType:
     return module
 
 
-@contextmanager
-def scratch_copy(program: str) -> Iterator[str]:
-    """OpenEvolve hands over a temporary file, so evaluators change it and build beside it."""
-    folder, name = os.path.split(os.path.abspath(program))
-    with tempfile.TemporaryDirectory() as scratch:
-        copy = os.path.join(scratch, name)
-        if os.path.isdir(program):
-            yield shutil.copytree(program, copy, symlinks=True)
-            return
-        for sibling in set(os.listdir(folder)) - {name, ".git", "__pycache__"}:
-            os.symlink(os.path.join(folder, sibling), os.path.join(scratch, sibling))
-        yield shutil.copy(program, copy)
-
-
 def main(argv: list[str]) -> None:
     # Four fixed flags do not repay argparse's cost in every evaluation.
     flags = {argv[index]: argv[index + 1] for index in range(0, len(argv) - 1, 2)}
     options = json.loads(flags.get("--options", "{}"))
     if unknown := sorted(set(options) - set(DEFAULTS)):
         sys.exit(f"unknown evaluator option {unknown[0]!r}; choose from: {', '.join(DEFAULTS)}")
-    results_dir = os.path.abspath(flags["--results_dir"])
+    # Absolute, since an evaluator may change the working directory.
+    program, results_dir, script = (
+        os.path.abspath(flags[name]) for name in ("--program_path", "--results_dir", "--evaluator")
+    )
+    evaluator = import_evaluator(script)
     evaluation, fitness, error = Evaluation(), 0.0, None
-    with scratch_copy(flags["--program_path"]) as program:
-        evaluator = import_evaluator(os.path.abspath(flags["--evaluator"]))
-        try:
-            fitness = evaluation.run(evaluator, program, {**DEFAULTS, **options})
-        except Rejected as rejection:
-            error = str(rejection)
-        except Exception as failure:
-            traceback.print_exc()
-            error = f"{type(failure).__name__}: {failure}"
-        evaluation.save(results_dir, fitness, error)
+    try:
+        fitness = evaluation.run(evaluator, program, {**DEFAULTS, **options})
+    except Rejected as rejection:
+        error = str(rejection)
+    except Exception as failure:
+        traceback.print_exc()
+        error = f"{type(failure).__name__}: {failure}"
+    evaluation.save(results_dir, fitness, error)
 
 
 if __name__ == "__main__":

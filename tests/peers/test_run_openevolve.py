@@ -1,5 +1,4 @@
 import json
-import os
 import subprocess
 import sys
 from pathlib import Path
@@ -156,18 +155,8 @@ def test_artifacts_become_files_and_feedback(evaluate, tmp_path):
     assert len(metrics["text_feedback"]) < 21_000
 
 
-def test_an_evaluator_may_be_async_and_build_beside_the_program(evaluate, tmp_path):
-    (tmp_path / "checkout/data.txt").write_text("abc")
-    source = """
-        from pathlib import Path
-        async def evaluate(path):
-            Path(path).with_suffix(".out").touch()
-            Path(path).write_text("spoilt")
-            return {"size": len(Path(path).with_name("data.txt").read_text())}
-    """
-    assert evaluate(source)[0]["combined_score"] == 3
-    assert sorted(os.listdir(tmp_path / "checkout")) == ["data.txt", "main.py"]
-    assert (tmp_path / "checkout/main.py").read_text() == "ANSWER = 42\n"
+def test_an_evaluator_may_be_async(evaluate):
+    assert evaluate("async def evaluate(path): return {'a': 3}")[0]["combined_score"] == 3
 
 
 def test_siblings_and_spawned_workers_with_only_the_standard_library(evaluate, tmp_path):
