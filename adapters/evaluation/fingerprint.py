@@ -3,14 +3,14 @@
 import json
 import os
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Sequence
+from itertools import accumulate
 from pathlib import Path
 
 import xxhash
 
 from germline.adapters.evaluation.config import EvaluatorConfig
 from germline.adapters.evaluation.imports import helpers
-from germline.adapters.sandbox import survey
 
 DATA_FILES, DATA_BYTES = 2000, 256 * 2**20
 """How much data is read. Any further file counts by its name and size."""
@@ -19,38 +19,10 @@ _SOURCE = re.compile(
     r"|makefile",
     re.IGNORECASE,
 )
-_INCIDENTAL = re.compile(
-    r"\.(DS_Store|gitignore|gitattributes|github|idea|vscode|cache|ipynb_checkpoints|coverage)"
-    r"|.*(\.(pyc|log|swp|swo|egg-info)|~)|nohup\.out|slurm-.*\.out|job_log\.(out|err)"
-    r"|openevolve_output"
-)
 _STEERING = re.compile(
     r"(germline|config|shinka|components)[\w.-]*\.ya?ml|run_evo\w*\.py|(readme|licen[sc]e)\b.*",
     re.IGNORECASE,
 )
-
-
-def task_files(folder: Path, skip: Collection[Path]) -> Iterator[str]:
-    """Paths relative to the folder, shallowest first, without runs, caches or credentials."""
-    skipped = {os.path.realpath(path) for path in skip}
-    root = os.path.realpath(folder)
-    pending, seen = [(root, "")], {root}
-    for path, prefix in pending:
-        entries = sorted(survey.listing(path), key=lambda entry: entry.name)
-        names = {entry.name for entry in entries}
-        if prefix and _holds_no_task(path, names):
-            continue
-        for entry in entries:
-            if survey.is_private(entry.name) or survey.is_cache(entry):
-                continue
-            real = os.path.realpath(entry.path) if entry.is_symlink() else entry.path
-            if real in skipped or _INCIDENTAL.fullmatch(entry.name):
-                continue
-            if not entry.is_dir():
-                yield prefix + entry.name
-            elif real not in seen and not root.startswith(real):
-                seen.add(real)
-                pending.append((real, f"{prefix}{entry.name}/"))
 
 
 def fingerprint(
@@ -63,13 +35,15 @@ def fingerprint(
     core |= {path for path in named if path.is_relative_to(task_dir) and os.path.isfile(path)}
     sources = {_label(path, task_dir): _content(path) for path in core}
     mentions = b"".join(sources.values()) + os.fsencode(" ".join(words))
-    starting = tuple(f"{_label(path, task_dir)}/" for path in start_paths if path != task_dir)
+    starting = {_label(path, task_dir) for path in start_paths}
 
     digests = {name: xxhash.xxh3_128_hexdigest(content) for name, content in sources.items()}
     files_left, bytes_left = DATA_FILES, DATA_BYTES
     for name in files:
         base, path = name.rpartition("/")[2], f"{task_dir}/{name}"
-        if name in digests or task_dir in start_paths or f"{name}/".startswith(starting):
+        if name in digests or not starting.isdisjoint(
+            [".", *accumulate(name.split("/"), os.path.join)]
+        ):
             continue
         if _STEERING.fullmatch(name) and os.fsencode(base) not in mentions:
             continue
@@ -89,16 +63,6 @@ def fingerprint(
         json.dumps(str(task_dir))[1:-1], "{task_dir}"
     )
     return xxhash.xxh3_128_hexdigest((text + json.dumps(digests, sort_keys=True)).encode())
-
-
-def _holds_no_task(path: str, names: set[str]) -> bool:
-    """A run of ours or of ShinkaEvolve's, an environment, or one evaluation's results."""
-    return (
-        survey.is_run(path, names)
-        or survey.is_environment(names)
-        or bool(names & {"programs.sqlite", "CACHEDIR.TAG"})
-        or {"metrics.json", "correct.json"} <= names
-    )
 
 
 def _label(path: Path, task_dir: Path) -> str:

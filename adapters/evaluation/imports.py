@@ -2,9 +2,12 @@
 
 import ast
 import re
+import sys
 import warnings
 from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
+
+from germline.adapters.evaluation.task_files import task_files
 
 _SETS_CONSTANT = re.compile(
     r"os\.environ\['\w+'\] = '[^']*'|os\.environ\.setdefault\('\w+', '[^']*'\)"
@@ -15,7 +18,7 @@ _SETS_ENVIRONMENT = re.compile(
 )
 
 
-def warm_imports(scripts: Iterable[Path], own_modules: Collection[str]) -> list[str]:
+def warm_imports(scripts: Iterable[Path], own: Collection[str]) -> list[str]:
     """The statements that can run once, in order, without changing what a script would do.
 
     A library may read the environment as it loads. So constant settings are made along the way,
@@ -26,15 +29,35 @@ def warm_imports(scripts: Iterable[Path], own_modules: Collection[str]) -> list[
         for node in _statements(script, script.parent, set()):
             if isinstance(node, ast.Import):
                 modules = [alias.name for alias in node.names]
-                steps |= {f"import {name}": None for name in modules if _library(name, own_modules)}
+                steps |= {f"import {name}": None for name in modules if _library(name, own)}
             elif isinstance(node, ast.ImportFrom):
-                if not node.level and _library(node.module or "", own_modules):
+                if not node.level and _library(node.module or "", own):
                     steps[f"__import__({node.module!r}, fromlist={_names(node)!r})"] = None
-            elif _SETS_CONSTANT.fullmatch(source := ast.unparse(node)) and index == 0:
+            elif _SETS_CONSTANT.fullmatch(source := _source(node)) and index == 0:
                 steps[source] = None
             elif _SETS_ENVIRONMENT.search(source):
                 return list(steps)
     return list(steps)
+
+
+def own_modules(script: Path, files: Iterable[str], start_paths: Iterable[Path]) -> set[str]:
+    """The names under which the task's files, or the program's, could be imported.
+
+    A library of such a name is not imported ahead, as it would then stand in for the candidate.
+    """
+    files = list(files)
+    for path in start_paths:
+        files += (
+            [f"{path}/{name}" for name in task_files(path, ())] if path.is_dir() else [str(path)]
+        )
+    sources = {name.removesuffix(".py") for name in files if name.endswith(".py")}
+    packages = {name.removesuffix("/__init__") for name in sources if name.endswith("/__init__")}
+    places = (name.rpartition("/") for name in sources | packages)
+    anywhere = {module for folder, _, module in places if folder not in packages}
+    folder = script.resolve().parent
+    beside = {path.stem for path in folder.glob("*.py")}
+    beside |= {path.parent.name for path in folder.glob("*/__init__.py")}
+    return (anywhere - sys.stdlib_module_names) | beside
 
 
 def helpers(script: Path) -> set[Path]:
@@ -45,7 +68,7 @@ def helpers(script: Path) -> set[Path]:
 
 
 def _statements(file: Path, root: Path, seen: set[Path]) -> Iterator[ast.stmt]:
-    """What runs when the file loads, with its helpers' statements where they are imported."""
+    """A file's outermost statements, with its helpers' statements where they are imported."""
     if file in seen:
         return
     seen.add(file)
@@ -58,7 +81,7 @@ def _statements(file: Path, root: Path, seen: set[Path]) -> Iterator[ast.stmt]:
         node = pending.pop()
         if isinstance(node, ast.Try):
             pending += reversed(node.body)
-        elif not isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
+        else:
             for helper in _imported_files(node, file, root):
                 yield from _statements(helper, root, seen)
             yield node
@@ -78,9 +101,16 @@ def _imported_files(node: ast.stmt, file: Path, root: Path) -> Iterator[Path]:
             yield from filter(Path.is_file, (path / "__init__.py", path.with_suffix(".py")))
 
 
+def _source(node: ast.stmt) -> str:
+    try:
+        return ast.unparse(node)
+    except RecursionError:
+        return "putenv"  # What cannot be read may do anything.
+
+
 def _names(node: ast.ImportFrom) -> list[str]:
     return [alias.name for alias in node.names]
 
 
-def _library(module: str, own_modules: Collection[str]) -> bool:
-    return module.partition(".")[0] not in {"__future__", "__main__", *own_modules}
+def _library(module: str, own: Collection[str]) -> bool:
+    return module.partition(".")[0] not in {"__future__", "__main__", *own}

@@ -54,8 +54,11 @@ class LocalPool(Executor):
     async def run(self, job: Job) -> Trajectory:
         if job.interrupted and (finished := self._evaluator.adopt(job.results_dir)):
             return finished
+        store = job.snapshot.store
         with job.snapshot.with_full_scope().check_out() as checkout:
             # Either may lie outside the run's folder, and inside the task's.
-            self._evaluator.sandbox.hide(job.snapshot.store.path)
+            self._evaluator.sandbox.hide(store.path)
             self._evaluator.sandbox.hide(checkout.parent)
-            return await self._evaluator.evaluate(checkout, job.results_dir)
+            return await self._evaluator.evaluate(
+                checkout, job.results_dir, store.secrets.redact_bytes
+            )

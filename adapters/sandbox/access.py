@@ -36,7 +36,6 @@ class Access:
         """`none`, `read`, `device` or `write`, by real path."""
         self.links: dict[str, str] = {}
         """The symbolic links on the way to what is granted."""
-        self._changes: dict[str, int] = {}
         self._home = os.path.realpath(Path.home())
 
         self._grant(_expand(_DEVICES), "device")
@@ -50,8 +49,7 @@ class Access:
         imports = interpreter["path"] if profile.projects else env["PYTHONPATH"].split(os.pathsep)
         projects = [path for path in imports if path and self.of(os.path.realpath(path)) == "none"]
         self._open(self._narrowed(projects), "read", _LIBRARY_DEPTH)
-        self._open(profile.read, "read", _TASK_DEPTH)
-        self._hide(profile.hide)
+        self._surveys = self._open(profile.read, "read", _TASK_DEPTH)
         self._hide(_dotenv_files_above([Path.cwd(), *profile.read]))
         self._open(config.read, "read", _DATA_DEPTH)
         self._open(config.write, "write", _DATA_DEPTH)
@@ -63,7 +61,7 @@ class Access:
 
     def outdated(self) -> bool:
         """Whether something that must be hidden may have appeared, or been replaced."""
-        return any(_changed_at(folder) != then for folder, then in self._changes.items())
+        return any(each.outdated() for each in self._surveys)
 
     def hidden(self) -> set[tuple[str, int]]:
         """With inode numbers, since a file that is saved anew slips out from under its cover."""
@@ -105,16 +103,13 @@ class Access:
         self.rules |= dict.fromkeys(granted, access)
         return granted
 
-    def _open(self, paths: Iterable[str | Path], access: str, depth: int) -> None:
+    def _open(self, paths: Iterable[str | Path], access: str, depth: int) -> list[survey.Survey]:
         """Grant folders of the user's, which may have private things in them."""
-        for root in self._grant(paths, access):
-            # These are where the user saves a key, or starts another run, during this one.
-            watched = [root] if access == "read" and os.path.isdir(root) else []
-            self._changes |= {folder: _changed_at(folder) for folder in watched}
-            self._hide(list(survey.private_paths(root, set(self.rules), depth)))
-            for path, rule in self.rules.items() if watched else ():
-                if rule == "none" and inside(path, root):
-                    self._changes[os.path.dirname(path)] = _changed_at(os.path.dirname(path))
+        roots = filter(os.path.isdir, self._grant(paths, access))
+        hidden = {path for path, rule in self.rules.items() if rule == "none"}
+        surveys = [survey.Survey(root, hidden, depth) for root in roots]
+        self._hide(path for each in surveys for path in each.private)
+        return surveys
 
     def _hide(self, paths: Iterable[str | Path]) -> None:
         for path in paths:
@@ -180,10 +175,3 @@ def _dotenv_files_above(folders: Iterable[Path]) -> Iterator[Path]:
     """A project may itself lie in a system folder."""
     for folder in folders:
         yield from filter(os.path.isfile, (each / ".env" for each in (folder, *folder.parents)))
-
-
-def _changed_at(folder: str) -> int:
-    try:
-        return os.stat(folder).st_mtime_ns
-    except OSError:
-        return 0

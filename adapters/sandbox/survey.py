@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Collection
 from pathlib import Path
 
 _PRIVATE = re.compile(
@@ -10,6 +10,7 @@ _PRIVATE = re.compile(
     r"|\.(netrc|pypirc|npmrc|pgpass|git-credentials|secrets)|id_(rsa|ecdsa|ed25519)",
     re.IGNORECASE,
 )
+_WATCHED_FOLDERS = 64
 _BARE = re.compile(rb"^\s*bare\s*=\s*true", re.MULTILINE)
 _CACHES = re.compile(r"__pycache__|node_modules|site-packages|\.\w+_cache|\.(tox|nox|hypothesis)")
 
@@ -31,23 +32,34 @@ def is_environment(names: set[str]) -> bool:
     return "pyvenv.cfg" in names or "conda-meta" in names
 
 
-def private_paths(root: str, skip: set[str], depth: int) -> Iterator[str]:
-    """Credentials, repositories and runs, down to `depth` levels below `root`."""
-    home = os.path.realpath(Path.home())
-    pending = [(root, 1)]
-    for folder, level in pending:
-        entries = listing(folder)
-        names = {entry.name for entry in entries}
-        if folder != root and is_run(folder, names):
-            yield folder
-        elif folder == root or not is_environment(names):
-            for entry in entries:
+class Survey:
+    """Finds credentials, repositories and runs, down to `depth` levels below `root`."""
+
+    def __init__(self, root: str, skip: Collection[str], depth: int) -> None:
+        self.private: list[str] = []
+        self._times: dict[str, int] = {}
+        home = os.path.realpath(Path.home())
+        pending = [(root, 1)]
+        for folder, level in pending:
+            changed = _changed_at(folder)
+            entries = listing(folder)
+            names = {entry.name for entry in entries}
+            if folder != root and is_run(folder, names):
+                self.private.append(folder)
+                continue
+            if len(self._times) < _WATCHED_FOLDERS:
+                self._times[folder] = changed
+            for entry in () if folder != root and is_environment(names) else entries:
                 if entry.path in skip:
                     continue
                 if is_private(entry.name) or (folder == home and entry.name.startswith(".")):
-                    yield entry.path
+                    self.private.append(entry.path)
                 elif level < depth and entry.is_dir(follow_symlinks=False) and not is_cache(entry):
                     pending.append((entry.path, level + 1))
+
+    def outdated(self) -> bool:
+        """Whether the user may have saved a key or started another run since."""
+        return any(_changed_at(folder) != then for folder, then in self._times.items())
 
 
 def is_cache(entry: os.DirEntry[str]) -> bool:
@@ -61,3 +73,10 @@ def listing(folder: str) -> list[os.DirEntry[str]]:
             return list(entries)
     except OSError:
         return []
+
+
+def _changed_at(folder: str) -> int:
+    try:
+        return os.stat(folder).st_mtime_ns
+    except OSError:
+        return 0

@@ -48,8 +48,7 @@ def main(at_start: set[str]) -> None:
     os.environ["TMPDIR"] = confinement.temporary
     if plan["confined"]:
         os.environ["HOME"] = confinement.temporary
-    _warm_up(plan, at_start)
-    objection = script.why_not_fork() if plan["imports"] else None
+    objection = _warm_up(plan, at_start)
     confinement.seal()
     runner = Runner(confinement, [channel.fileno(), alive])
     gc.freeze()  # Collections in a job then leave these objects' pages shared.
@@ -107,14 +106,19 @@ def _describe_interpreter() -> Message:
     }
 
 
-def _warm_up(plan: Message, at_start: set[str]) -> None:
+def _warm_up(plan: Message, at_start: set[str]) -> str | None:
+    """Return the reason not to fork, if there is one."""
+    own, loaded = set(plan["own_modules"]), set(sys.modules)
+    taken = {*own, __package__} - at_start - set(sys.builtin_module_names)
+    plan["shadowed"] = [name for name in loaded if name.partition(".")[0] in taken]
     home = os.open(".", os.O_RDONLY)
     os.chdir("/")
     script.warm_up(plan["script"], plan["imports"])
     os.fchdir(home)
     os.close(home)
-    taken = {*plan["own_modules"], __package__} - at_start - set(sys.builtin_module_names)
-    plan["shadowed"] = [name for name in sys.modules if name.partition(".")[0] in taken]
+    if clashes := own & set(sys.modules) - loaded:
+        return f"its imports load a module {min(clashes)}, and the task has one of that name"
+    return script.why_not_fork() if plan["imports"] else None
 
 
 def _send(channel: socket.socket, message: Message, *fds: int) -> None:
