@@ -34,6 +34,8 @@ class Executor(ABC):
     """In seconds. A cached timeout stands only while the limit is no higher."""
     fingerprint: str
     """Covers all that decides an outcome, apart from the snapshot, the task and the sample."""
+    advice: str = ""
+    """What the executor has learnt from watching the run, for later prompts."""
 
     @abstractmethod
     async def run(self, job: Job) -> Trajectory:

@@ -10,9 +10,12 @@ from collections import Counter
 from collections.abc import Awaitable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from dataclasses import dataclass, field
 from functools import cached_property
 from random import Random
 from typing import TypeVar
+
+from germline.evolve.results import Usage
 
 T = TypeVar("T")
 
@@ -28,24 +31,33 @@ def step_of(key: str) -> int:
     return int(key.partition("/")[0])
 
 
+@dataclass
+class Step:
+    number: int
+    seed: int
+    model: str | None = None
+    """The worker that the step last called, which is credited with what it then commits."""
+    usage: Usage = field(default_factory=Usage)
+
+
 class Thread:
     """One line of work inside a step, whose calls always come in the same order."""
 
-    def __init__(self, prefix: str, seed: int) -> None:
-        self._prefix = prefix
-        self._seed = seed
+    def __init__(self, step: Step, prefix: str | None = None) -> None:
+        self.step = step
+        self._prefix = prefix or step_prefix(step.number)
         self._ordinals: Counter[str] = Counter()
 
     @cached_property
     def random(self) -> Random:
-        return Random(f"{self._seed}/{self._prefix}")
+        return Random(f"{self.step.seed}/{self._prefix}")
 
     def next_key(self, kind: str) -> str:
         self._ordinals[kind] += 1
         return f"{self._prefix}{kind}-{self._ordinals[kind]}"
 
     def fork(self) -> "Thread":
-        return Thread(f"{self.next_key('fork')}/", self._seed)
+        return Thread(self.step, f"{self.next_key('fork')}/")
 
 
 _current: ContextVar[Thread] = ContextVar("journal thread")

@@ -20,6 +20,8 @@ class Spent(BaseModel):
     usage: Usage = Field(default_factory=Usage)
     outcomes: dict[Status, int] = {}
     """Evaluations that ran, by status. Cache hits are free."""
+    evaluation_cost: float = 0.0
+    """The dollars in `usage` that evaluations spent."""
     seconds: float = 0.0
 
     @property
@@ -39,8 +41,8 @@ class Meter:
         self._budget = budget
         self.spent = Spent.read(store)
         self._began = time.monotonic() - self.spent.seconds
-        self.halted: str | None = None
-        """Why the run is ending early, such as a target score that it has reached."""
+        self._halted: str | None = None
+        self._reserved = 0
 
     @property
     def seconds(self) -> float:
@@ -54,6 +56,7 @@ class Meter:
 
     def charge_evaluation(self, outcome: Trajectory, *entries: Entry) -> None:
         self.spent.outcomes[outcome.status] = self.spent.outcomes.get(outcome.status, 0) + 1
+        self.spent.evaluation_cost += outcome.usage.cost
         self.charge_call(outcome, *entries)
 
     def save(self, entries: Iterable[Entry] = ()) -> None:
@@ -68,31 +71,50 @@ class Meter:
     def evaluations_left(self) -> float:
         return _left(self._budget.evaluations, self.spent.evaluations)
 
-    @property
-    def calls_left(self) -> float:
-        return _left(self._budget.calls, self.spent.usage.calls)
+    def halt(self, reason: str) -> None:
+        """End the run early, as at a target score. The first reason stands."""
+        self._halted = self._halted or reason
 
-    def reached(self, *, evaluations_needed: int = 1) -> str | None:
+    def reached(self, *, evaluations_needed: int = 1, calls_in_flight: int = 0) -> str | None:
         """The limit that rules out another candidate, if any does."""
-        if self.halted:
-            return self.halted
+        if self._halted:
+            return self._halted
         if self.generations_left < 1:
             return f"reached generation {self._budget.generations}"
         if self.evaluations_left < evaluations_needed:
-            return f"used the budget of {self._budget.evaluations} evaluations"
+            return self._out_of_evaluations()
         if _left(self._budget.seconds, self.seconds) <= 0:
             return f"used the budget of {self._budget.seconds:g} seconds"
-        return self._spent_on_models()
+        return self._out_of_calls(calls_in_flight)
 
     def admit_call(self) -> None:
-        """Refuse a model call that there is no budget for."""
-        if reason := self._spent_on_models():
+        if reason := self._out_of_calls(0):
             raise BudgetReached(reason)
 
-    def _spent_on_models(self) -> str | None:
-        if _left(self._budget.dollars, self.spent.usage.cost) <= 0:
+    def admit_commit(self) -> None:
+        if self.generations_left < 1:
+            raise BudgetReached(f"reached generation {self._budget.generations}")
+
+    def admit_evaluation(self, *, running: int) -> None:
+        if self.evaluations_left - running < 1:
+            raise BudgetReached(self._out_of_evaluations())
+
+    def reserve(self, evaluations: int) -> None:
+        """Keep back the dollars that this many evaluations are likely to cost."""
+        self._reserved = evaluations
+
+    def lift(self) -> None:
+        """End the search's limits, for scoring that is not search."""
+        self._budget = Budget()
+
+    def _out_of_evaluations(self) -> str:
+        return f"used the budget of {self._budget.evaluations} evaluations"
+
+    def _out_of_calls(self, in_flight: int) -> str | None:
+        reserve = self._reserved * self.spent.evaluation_cost / max(1, self.spent.evaluations)
+        if _left(self._budget.dollars, self.spent.usage.cost + reserve) <= 0:
             return f"used the budget of ${self._budget.dollars:g}"
-        if self.calls_left < 1:
+        if _left(self._budget.calls, self.spent.usage.calls + in_flight) < 1:
             return f"used the budget of {self._budget.calls} model calls"
         return None
 

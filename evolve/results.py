@@ -1,7 +1,7 @@
 """Tasks, attempts at them, and what a set of attempts adds up to."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from statistics import fmean
@@ -93,3 +93,16 @@ class Results:
     @property
     def status(self) -> Status:
         return self.failure.status if self.failure else "ok"
+
+    def coverage(self, **splits: Sequence[Task]) -> str:
+        """Say which tasks and samples the score is over, as in `20 dev tasks, 1 sample`."""
+        ids = {each.task.task_id for each in self.trajectories if each.task}
+        samples = _count(len(self.trajectories) // max(1, len(ids)), "sample")
+        if not ids:
+            return samples
+        names = (name for name, tasks in splits.items() if any(t.task_id in ids for t in tasks))
+        return f"{_count(len(ids), ' '.join([*names, 'task']))}, {samples}"
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"

@@ -4,5 +4,3 @@ description: |
   Every radius must be positive. Circles may touch each other and the sides, but may not overlap
   or cross a side by any amount: the check is exact, so leave a margin for rounding errors.
   The best published packing scores 2.635983. Use only Python's standard library.
-budget:
-  generations: 1000

@@ -3,10 +3,12 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from germline.evolve.errors import Refused
+
 SUBJECT_WIDTH = 72
 
 
-class EditError(Exception):
+class EditError(Refused):
     """An edit was refused. The message tells a model what to do differently."""
 
 

@@ -1,0 +1,56 @@
+"""Pairing operators with the workers that can carry them out."""
+
+import logging
+from collections.abc import Collection
+
+from germline.evolve.agent import Agent
+from germline.evolve.algorithms.islands import parameters
+from germline.evolve.algorithms.islands.bandit import Arm
+from germline.evolve.algorithms.islands.parameters import IslandsParameters, Operator
+from germline.evolve.drafts import Contents
+from germline.evolve.edits import can_tune
+from germline.evolve.errors import SetupError
+from germline.store import Snapshot
+
+log = logging.getLogger("germline")
+
+
+def weigh_arms(
+    params: IslandsParameters, workers: Collection[Agent], start: Snapshot
+) -> dict[Arm, float]:
+    """Each arm's prior weight. Raises `SetupError` if the operators cannot work."""
+    editors = [worker for worker in workers if worker.can_edit]
+    writers = [worker for worker in workers if not worker.can_edit] or editors
+    chosen = params.operators or _default(editors, writers)
+    weights = {name: weight / sum(chosen.values()) for name, weight in chosen.items() if weight}
+    if "tune" in weights and not can_tune(Contents(start)):
+        del weights["tune"]
+        if weights.keys() <= {"merge"}:
+            raise SetupError(
+                "the editable regions hold no number for `tune` to change; "
+                "give a model with --model, and a weight to `diff`"
+            )
+    arms = {Arm(name): weight for name, weight in weights.items() if name in ("tune", "merge")}
+    for name, weight in weights.items():
+        able = editors if name == "agent" else writers
+        if not able and name not in ("tune", "merge"):
+            need = "a `worker` that can edit files" if name == "agent" else "a model (--model)"
+            raise SetupError(f"the operator {name} needs {need}")
+        if name != "tune":
+            arms |= _shared(name, weight, able)
+    if not workers and params.operators is None:
+        log.warning("No model was given (--model), so the search uses only tune and merge.")
+    if params.repair_weight and weights.keys() - {"tune", "merge"}:
+        arms |= _shared("repair", params.repair_weight, writers)
+    return arms
+
+
+def _default(editors: list[Agent], writers: list[Agent]) -> dict[Operator, float]:
+    if editors:
+        return parameters.WITH_AGENT
+    return parameters.WITH_MODEL if writers else parameters.WITHOUT_MODEL
+
+
+def _shared(operator: str, weight: float, workers: list[Agent]) -> dict[Arm, float]:
+    total = sum(worker.weight for worker in workers)
+    return {Arm(operator, worker.name): weight * worker.weight / total for worker in workers}

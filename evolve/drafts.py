@@ -1,0 +1,70 @@
+"""Drafting under the run's rules: scope, EVOLVE-BLOCK markers and secrets."""
+
+from collections.abc import Callable, Iterator, Mapping, Set
+from functools import cached_property
+
+from germline.evolve.edits import check_regions
+from germline.evolve.errors import Refused, SetupError
+from germline.store import Access, MergeConflict, Snapshot, StoreError
+
+
+def scope_for(start: Snapshot, evolves: Set[str], observes: Set[str]) -> dict[str, Access]:
+    """What an algorithm asks for, within what the user allows."""
+
+    def access(component: str, allowed: Access) -> Access:
+        if allowed == "rw" and {"*", component} & evolves:
+            return "rw"
+        return "r" if allowed != "none" and {"*", component} & {*evolves, *observes} else "none"
+
+    scope = {component: access(component, allowed) for component, allowed in start.scope.items()}
+    if "rw" not in scope.values():
+        wanted = "any component" if "*" in evolves else " or ".join(sorted(evolves))
+        editable = [name for name, allowed in start.scope.items() if allowed == "rw"]
+        raise SetupError(
+            f"the algorithm evolves {wanted}, but the target's editable components are: "
+            f"{', '.join(editable) or 'none'}"
+        )
+    return scope
+
+
+def checked(parent: Snapshot, make_draft: Callable[[], Snapshot]) -> Snapshot:
+    """Make a draft, or raise `Refused` with the rule that it breaks."""
+    try:
+        draft = make_draft()
+    except StoreError as error:
+        if isinstance(error, MergeConflict) or isinstance(error.__cause__, OSError):
+            raise
+        raise Refused(str(error)) from error
+    for path in parent.changed_paths(draft):
+        if before := parent.files.get(path):
+            after = draft.files.get(path)
+            check_regions(path, before.content, after.content if after else None)
+    return draft
+
+
+class Contents(Mapping[str, bytes]):
+    """The contents of a snapshot's editable files, read when asked for."""
+
+    def __init__(self, snapshot: Snapshot) -> None:
+        self._snapshot = snapshot
+        self._files = snapshot.files
+
+    def __getitem__(self, path: str) -> bytes:
+        file = self._files[path]
+        if file.is_link or self._snapshot.access(path) != "rw":
+            raise KeyError(path)
+        return file.content
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._paths)
+
+    def __len__(self) -> int:
+        return len(self._paths)
+
+    @cached_property
+    def _paths(self) -> list[str]:
+        return [
+            path
+            for path in self._files
+            if self._snapshot.access(path) == "rw" and not self._files[path].is_link
+        ]

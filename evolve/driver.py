@@ -1,0 +1,94 @@
+"""Driving an algorithm from start to summary."""
+
+import asyncio
+import logging
+from collections.abc import Callable, Sequence
+
+from germline.evolve.algorithm import Algorithm
+from germline.evolve.candidates import Candidate, read_candidate
+from germline.evolve.comparison import Comparison, compare
+from germline.evolve.errors import GermlineError
+from germline.evolve.journal import finish_all
+from germline.evolve.summary import Progress, State, Summary
+from germline.store import Snapshot
+
+log = logging.getLogger("germline")
+
+REFRESH_SECONDS = 0.5
+
+
+async def drive(
+    algorithm: Algorithm, on_progress: Callable[[Summary], object] = lambda summary: None
+) -> Summary:
+    """Search until the algorithm or its budget ends. Cancelling it leaves a resumable run."""
+    run, executor = algorithm.run, algorithm.target.executor
+
+    def report(state: State, reason: str | None = None, test: Comparison | None = None) -> Summary:
+        if reason:
+            log.info("The run is %s: %s", state, reason)
+        run.report(Progress(state=state, reason=reason, evaluator=executor.fingerprint, test=test))
+        return run.refresh()
+
+    algorithm.check()
+    report("running")
+    work = asyncio.create_task(_search_and_test(algorithm))
+    try:
+        while not (await asyncio.wait([work], timeout=REFRESH_SECONDS))[0]:
+            on_progress(run.refresh())
+        return report("finished", *work.result())
+    except BaseException as error:
+        work.cancel()
+        await asyncio.wait([work])
+        if isinstance(error, Exception):
+            report("failed", str(error))
+        else:
+            report("interrupted", "it was told to stop")
+        raise
+
+
+async def _search_and_test(algorithm: Algorithm) -> tuple[str, Comparison | None]:
+    target, benchmark = algorithm.target, algorithm.benchmark
+    test = benchmark.test if benchmark else ()
+    algorithm.run.meter.reserve(2 * len(test) * algorithm.run.settings.samples)
+    async with target.executor:
+        reason = await algorithm.search()
+        if algorithm.proposals.failure:
+            raise GermlineError(algorithm.proposals.failure)
+        algorithm.run.store.best = algorithm.leader
+        if target.activate:
+            target.activate(algorithm.leader)
+        if not test:
+            return reason, None
+        algorithm.run.meter.lift()
+        start = await algorithm.evaluate(algorithm.start, test)
+        return reason, compare(start, await algorithm.evaluate(algorithm.leader, test))
+
+
+async def reevaluate(
+    algorithm: Algorithm, named: Sequence[Snapshot] = ()
+) -> list[tuple[Candidate, Candidate]]:
+    """Score candidates afresh, by default the population, and choose the leader again.
+
+    Returns each one's record before and after.
+    """
+    run, executor = algorithm.run, algorithm.target.executor
+    population = {algorithm.start, algorithm.leader, *algorithm.members.values()}
+    chosen = sorted(set(named) or population, key=lambda each: each.generation or 0)
+    before = [read_candidate(run.store, each) for each in chosen]
+    # The leader can be chosen only among scores of one evaluator, so the population is scored too.
+    contenders = sorted(population.union(chosen), key=lambda each: each.generation or 0)
+    run.meter.lift()
+    for snapshot in chosen:
+        algorithm.evaluations.forget(snapshot)
+    async with executor:
+        tasks = algorithm.selection_tasks
+        scored = await finish_all([algorithm.evaluate(each, tasks) for each in contenders])
+    for snapshot, results in zip(contenders, scored, strict=True):
+        algorithm.record(snapshot, results)
+        algorithm.promote(snapshot, results)
+    algorithm.save_members()
+    run.report(Progress(state="finished", reason="scored again", evaluator=executor.fingerprint))
+    run.refresh()
+    return [
+        (old, read_candidate(run.store, each)) for old, each in zip(before, chosen, strict=True)
+    ]

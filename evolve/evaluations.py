@@ -1,0 +1,137 @@
+"""Evaluating snapshots, each job at most once."""
+
+import asyncio
+import logging
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+from germline.evolve.errors import MachineryError
+from germline.evolve.executor import Executor, Job
+from germline.evolve.folders import Folders
+from germline.evolve.journal import finish_all
+from germline.evolve.meter import Meter
+from germline.evolve.results import Results, Task, Trajectory
+from germline.evolve.schema import Frozen
+from germline.store import Snapshot, Store
+
+log = logging.getLogger("germline")
+
+KIND = "outcome"
+RETRY_DELAYS = (0.2, 2.0, 10.0)
+
+
+class Outcome(Frozen):
+    """The record of one job."""
+
+    trajectory: Trajectory
+    evaluator: str
+    task_id: str | None = None
+    sample: int = 0
+    timeout: float
+    folder: str | None = None
+    """Where in the run folder the evaluator wrote."""
+    artifacts: Any = None
+    void: bool = False
+    """Kept for the record, but not to be used again."""
+
+    def stands(self, timeout: float) -> bool:
+        return not self.void and (self.trajectory.status != "timeout" or timeout <= self.timeout)
+
+
+def read_outcomes(
+    store: Store, snapshot: Snapshot, evaluator: str | None = None
+) -> Iterator[Outcome]:
+    prefix = f"{snapshot.id}/{evaluator}/" if evaluator else f"{snapshot.id}/"
+    for _, record in store.records.scan(KIND, prefix):
+        yield Outcome.model_validate(record)
+
+
+def copy_outcomes(source: Store, store: Store) -> None:
+    """Fill a store's cache from another run's. Artifacts stay with the run that made them."""
+    for key, record in source.records.scan(KIND):
+        store.records.put(KIND, key, record | {"folder": None, "artifacts": None})
+
+
+class Evaluations:
+    def __init__(self, store: Store, executor: Executor, meter: Meter, folders: Folders) -> None:
+        self.executor = executor
+        self._store = store
+        self._meter = meter
+        self._folders = folders
+        self._slots = asyncio.Semaphore(executor.slots)
+        self._running: dict[str, asyncio.Event] = {}
+        office = store.records.get("run", "evaluator")
+        if office is None or office["fingerprint"] != executor.fingerprint:
+            since = (store.latest_generation or 0) + 1 if office else 0
+            if office:
+                log.warning("The evaluator has changed, so the population is scored again.")
+            office = {"fingerprint": executor.fingerprint, "since": since}
+            store.records.put("run", "evaluator", office)
+        self._in_office_since: int = office["since"]
+
+    async def evaluate(
+        self, snapshot: Snapshot, tasks: Sequence[Task | None], samples: int
+    ) -> Results:
+        jobs = [
+            self._outcome(snapshot, task, sample) for task in tasks for sample in range(samples)
+        ]
+        return Results(tuple(await finish_all([*jobs])))
+
+    def forget(self, snapshot: Snapshot) -> None:
+        """Have the snapshot evaluated afresh the next time."""
+        prefix = f"{snapshot.id}/{self.executor.fingerprint}/"
+        records = self._store.records
+        records.write(
+            [(KIND, key, record | {"void": True}) for key, record in records.scan(KIND, prefix)]
+        )
+
+    async def _outcome(self, snapshot: Snapshot, task: Task | None, sample: int) -> Trajectory:
+        job_name = f"{self.executor.fingerprint}/{sample:04d}/{task.task_id if task else ''}"
+        key = f"{snapshot.id}/{job_name}"
+        while twin := self._running.get(key):
+            await twin.wait()
+        record = self._store.records.get(KIND, key)
+        if record and (cached := Outcome.model_validate(record)).stands(self.executor.timeout):
+            return cached.trajectory.model_copy(update={"task": task})
+        self._meter.admit_evaluation(running=len(self._running))
+        self._running[key] = asyncio.Event()
+        try:
+            first = task is None and sample == 0 and self._is_first_evaluator(snapshot)
+            with self._folders.results(snapshot, job_name, first=first) as folder:
+                interrupted = record is None and folder.exists()
+                job = Job(snapshot.with_full_scope(), folder, task, sample, interrupted)
+                async with self._slots:
+                    trajectory = await self._run(job)
+                return self._record(key, job, trajectory)
+        finally:
+            self._running.pop(key).set()
+
+    def _is_first_evaluator(self, snapshot: Snapshot) -> bool:
+        """Whether `gen_N/results` is this evaluator's, so that it never adopts another's."""
+        return snapshot.generation is None or snapshot.generation >= self._in_office_since
+
+    async def _run(self, job: Job) -> Trajectory:
+        for delay in RETRY_DELAYS:
+            try:
+                return await self.executor.run(job)
+            except MachineryError as error:
+                log.warning("An evaluation could not run, and will be tried again: %s", error)
+                job = replace(job, interrupted=False)
+                await asyncio.sleep(delay)
+        return await self.executor.run(job)
+
+    def _record(self, key: str, job: Job, trajectory: Trajectory) -> Trajectory:
+        wrote = job.results_dir.is_dir()
+        outcome = Outcome(
+            trajectory=trajectory.model_copy(update={"task": None}),
+            evaluator=self.executor.fingerprint,
+            task_id=job.task and job.task.task_id,
+            sample=job.sample,
+            timeout=self.executor.timeout,
+            folder=f"{job.results_dir.parent.name}/{job.results_dir.name}" if wrote else None,
+            artifacts=self._folders.collect(job.results_dir) if wrote else None,
+        )
+        record = outcome.model_dump(mode="json", exclude_defaults=True)
+        self._meter.charge_evaluation(trajectory, (KIND, key, record))
+        return trajectory.model_copy(update={"task": job.task})

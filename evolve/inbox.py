@@ -1,0 +1,66 @@
+"""People's commits on `inbox/*` branches, each taken once."""
+
+import logging
+import time
+
+from germline.evolve.algorithm import Algorithm
+from germline.evolve.drafts import checked
+from germline.evolve.errors import Refused
+from germline.store import Snapshot, Store, StoreError
+
+log = logging.getLogger("germline")
+
+KIND = "inbox"
+POLL_SECONDS = 1.0
+
+
+def read_inbox(store: Store) -> dict[str, str]:
+    """What became of the commit on each branch."""
+    return {
+        name: store.records.get(KIND, commit) or "waiting" for name, commit in store.inbox().items()
+    }
+
+
+class Inbox:
+    def __init__(self, algorithm: Algorithm) -> None:
+        self._algorithm = algorithm
+        self._store = algorithm.run.store
+        self._taken: set[str] = set()
+        self._next_poll = 0.0
+
+    def waiting(self) -> str | None:
+        """A commit that nobody has taken."""
+        self._next_poll = 0.0
+        untaken = (each for each in self._store.inbox().values() if each not in self._taken)
+        return next((each for each in untaken if not self._store.records.get(KIND, each)), None)
+
+    def poll(self) -> str | None:
+        """Like `waiting`, but cheap enough for every step."""
+        if time.monotonic() < self._next_poll:
+            return None
+        commit = self.waiting()
+        if commit is None:
+            self._next_poll = time.monotonic() + POLL_SECONDS
+        return commit
+
+    def take(self, commit: str) -> Snapshot:
+        """Make a commit a candidate, even past the budget of generations, or raise `Refused`."""
+        self._taken.add(commit)
+        try:
+            candidate = self._commit(commit)
+        except Refused as refusal:
+            log.warning("The inbox commit %.10s was refused: %s", commit, refusal)
+            self._store.records.put(KIND, commit, f"refused: {refusal}")
+            raise
+        self._store.records.put(KIND, commit, f"became gen_{candidate.generation}")
+        return candidate
+
+    def _commit(self, commit: str) -> Snapshot:
+        try:
+            submission = self._store.read_submission(commit)
+        except StoreError as error:
+            raise Refused(str(error)) from error
+        scope = self._algorithm.start.scope
+        draft = checked(submission.base.with_scope(scope), lambda: submission.draft(scope))
+        message = f"{submission.subject}\n\nSubmitted by {submission.author}."
+        return self._algorithm.commit(draft, message, operator="inbox", over_budget=True)

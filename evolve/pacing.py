@@ -1,0 +1,48 @@
+"""Running steps side by side, as many as the budget can see through."""
+
+import asyncio
+from collections.abc import Callable, Coroutine
+from typing import Any, NoReturn
+
+from germline.evolve.errors import BudgetReached
+from germline.evolve.meter import Meter
+from germline.evolve.steps import Steps
+
+
+async def keep_going(
+    take_step: Callable[[int], Coroutine[Any, Any, None]],
+    steps: Steps,
+    meter: Meter,
+    *,
+    at_once: int,
+    evaluations_each: int,
+    overtime: Callable[[], object],
+) -> NoReturn:
+    """Raise what ended the search, once every open step, which is paid for, has finished."""
+    running: set[asyncio.Task[None]] = set()
+    stop: BaseException | None = None
+
+    def may_open() -> bool:
+        if steps.interrupted:
+            return True
+        if stop or meter.reached(evaluations_needed=evaluations_each):
+            return not (stop or running) and bool(overtime())
+        affordable = min(meter.generations_left, meter.evaluations_left / evaluations_each)
+        return len(running) + 1 <= min(at_once, affordable)
+
+    try:
+        while True:
+            while may_open():
+                running.add(asyncio.create_task(take_step(steps.open())))
+            if not running:
+                raise stop or BudgetReached(meter.reached(evaluations_needed=evaluations_each))
+            done, running = await asyncio.wait(running, return_when=asyncio.FIRST_COMPLETED)
+            for error in filter(None, (task.exception() for task in done)):
+                if stop is None or isinstance(stop, BudgetReached):
+                    stop = error
+                if not isinstance(error, BudgetReached):
+                    meter.halt(str(error))
+    finally:
+        for task in running:
+            task.cancel()
+        await asyncio.gather(*running, return_exceptions=True)

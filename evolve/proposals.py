@@ -1,0 +1,146 @@
+"""Calls to workers, journalled, and the count of those that lead nowhere."""
+
+import asyncio
+import logging
+from base64 import b64decode, b64encode
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+from pydantic import Field
+
+from germline.evolve import journal
+from germline.evolve.agent import Agent
+from germline.evolve.drafts import checked
+from germline.evolve.errors import BudgetReached, MachineryError, Refused
+from germline.evolve.meter import Meter
+from germline.evolve.results import Trajectory
+from germline.evolve.schema import Frozen
+from germline.evolve.settings import RunSettings
+from germline.evolve.text import first_line
+from germline.store import Changes, File, Snapshot, Store, discard_runtime_files
+
+log = logging.getLogger("germline")
+
+MAX_IDLE_STEPS = 1000
+
+
+class Call(Frozen):
+    """The record of one call to a worker."""
+
+    worker: str
+    system: str = ""
+    prompt: str
+    reply: Trajectory
+    changes: dict[str, Any] = Field(default_factory=dict)
+    """What a worker did to its checkout."""
+
+
+class FailedCall(Refused):
+    """The request failed, so there is nothing to tell the model about."""
+
+
+class Proposals:
+    def __init__(self, store: Store, meter: Meter, settings: RunSettings) -> None:
+        self._store = store
+        self._meter = meter
+        self._max_fruitless = settings.max_fruitless
+        self._slots = asyncio.Semaphore(settings.concurrency)
+        self._in_flight = 0
+        self._fruitless = 0
+        self._idle = 0
+        self.failure: str | None = None
+
+    async def ask(self, worker: Agent, prompt: str, system: str) -> str:
+        async def send(prompt: str, system: str) -> tuple[Trajectory, dict[str, Any]]:
+            return await worker.run(prompt, system=system), {}
+
+        reply = (await self._call(worker, prompt, system, send)).reply
+        if reply.truncated:
+            raise Refused("the reply was cut off at the token limit; give a shorter one")
+        return reply.output
+
+    async def edit(
+        self, worker: Agent, parent: Snapshot, prompt: str, system: str
+    ) -> tuple[Changes, Trajectory]:
+        async def send(prompt: str, system: str) -> tuple[Trajectory, dict[str, Any]]:
+            with parent.check_out() as directory:
+                reply = await worker.run(prompt, directory, system=system)
+                try:
+                    discard_runtime_files(directory)
+                    draft = checked(parent, lambda: parent.draft_directory(directory))
+                except Refused as refusal:
+                    failure = {"status": "incorrect", "error_message": str(refusal)}
+                    return reply.model_copy(update=failure), {}
+            return reply, {
+                path: _encode(draft.files.get(path)) for path in parent.changed_paths(draft)
+            }
+
+        call = await self._call(worker, prompt, system, send)
+        return {path: _decode(file) for path, file in call.changes.items()}, call.reply
+
+    def refuse(self, reason: str) -> None:
+        """Record a proposal that made no candidate."""
+        thread = journal.current()
+        self._store.records.put(journal.KIND, thread.next_key("refusal"), {"reason": reason})
+        if thread.step.model is None:
+            self._idle += 1
+            if self._idle == MAX_IDLE_STEPS:
+                self._meter.halt(f"found nothing new in {MAX_IDLE_STEPS} tries: {reason}")
+            return
+        log.info("Refused a proposal of %s: %s", thread.step.model, first_line(reason))
+        self._fruitless += 1
+        if self._fruitless == self._max_fruitless:
+            self.failure = (
+                f"{self._max_fruitless} model proposals in a row made no candidate "
+                f"(the limit is max_fruitless). The last one: {reason}"
+            )
+            self._meter.halt(self.failure)
+
+    def bore_fruit(self) -> None:
+        self._idle = 0
+        if journal.current().step.model is not None:
+            self._fruitless = 0
+
+    async def _call(
+        self,
+        worker: Agent,
+        prompt: str,
+        system: str,
+        send: Callable[[str, str], Awaitable[tuple[Trajectory, dict[str, Any]]]],
+    ) -> Call:
+        thread = journal.current()
+        key = thread.next_key("call")
+        if record := self._store.records.get(journal.KIND, key):
+            call = Call.model_validate(record)
+        else:
+            prompt, system = map(self._store.secrets.redact, (prompt, system))
+            async with self._slots:
+                if reason := self._meter.reached(calls_in_flight=self._in_flight):
+                    raise BudgetReached(reason)
+                self._in_flight += 1
+                try:
+                    reply, changes = await send(prompt, system)
+                except MachineryError as error:
+                    reply, changes = Trajectory(status="crashed", error_message=str(error)), {}
+                finally:
+                    self._in_flight -= 1
+            call = Call(
+                worker=worker.name, system=system, prompt=prompt, reply=reply, changes=changes
+            )
+            record = call.model_dump(mode="json", exclude_defaults=True)
+            self._meter.charge_call(reply, (journal.KIND, key, record))
+        thread.step.model = call.worker
+        thread.step.usage += call.reply.usage
+        if call.reply.status == "incorrect":
+            raise Refused(call.reply.error_message)
+        if call.reply.status != "ok":
+            raise FailedCall(f"the call failed: {call.reply.error_message or call.reply.status}")
+        return call
+
+
+def _encode(file: File | None) -> tuple[str, bool] | None:
+    return (b64encode(file.content).decode(), file.executable) if file else None
+
+
+def _decode(record: tuple[str, bool] | None) -> File | None:
+    return record and File(b64decode(record[0]), executable=record[1])

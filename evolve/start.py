@@ -1,0 +1,32 @@
+"""Telling a starting point that is merely bad from a set-up that cannot work."""
+
+import re
+
+from germline.evolve.results import Results
+from germline.evolve.settings import RunSettings
+
+_MISSING_DEPENDENCY = re.compile(
+    r"ModuleNotFoundError|ImportError|No module named|cannot import name|command not found"
+    r"|cannot open shared object|No such file or directory|Permission denied|sandbox\.\w+"
+)
+
+
+def start_problem(results: Results, settings: RunSettings) -> str | None:
+    """Why the run should stop before it pays for anything, if it should.
+
+    A start that the evaluator judged incorrect is no such reason: a model can repair it.
+    """
+    attempts = results.trajectories
+    if settings.allow_failing_start or not attempts or any(a.status == "ok" for a in attempts):
+        return None
+    failure = attempts[0]
+    cause = failure.error_message or failure.status
+    if failure.status == "incorrect" and not _MISSING_DEPENDENCY.search(cause):
+        return None
+    advice = {
+        "timeout": "Raise --timeout",
+    }.get(failure.status, "Fix that (--python picks the evaluator's interpreter)")
+    return (
+        f"the start could not be evaluated: {cause}\n"
+        f"{advice}, or pass --set allow_failing_start=true to evolve it as it is."
+    )

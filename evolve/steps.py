@@ -1,0 +1,116 @@
+"""The checkpoint: an algorithm's state, members and open steps, saved as one."""
+
+from collections.abc import Iterator, Mapping, MutableMapping
+from typing import Any
+
+from pydantic import BaseModel, Field
+
+from germline.evolve import journal
+from germline.evolve.schema import Frozen
+from germline.store import Snapshot, Store
+
+Moves = dict[str, tuple[str | None, str | None]]
+"""For each branch, the commits that it moves from and to."""
+
+
+class Members(MutableMapping[str, Snapshot]):
+    """The population. A change reaches its branch when the step that made it ends."""
+
+    def __init__(self, store: Store, scope: Mapping[str, str]) -> None:
+        self._members = {name: each.with_scope(scope) for name, each in store.population.items()}
+        self._on_branch: dict[str, Snapshot | None] = {}
+
+    def __getitem__(self, name: str) -> Snapshot:
+        return self._members[name]
+
+    def __setitem__(self, name: str, snapshot: Snapshot) -> None:
+        self._on_branch.setdefault(name, self._members.get(name))
+        self._members[name] = snapshot
+
+    def __delitem__(self, name: str) -> None:
+        self._on_branch.setdefault(name, self._members.pop(name))
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._members)
+
+    def __len__(self) -> int:
+        return len(self._members)
+
+    def take_moves(self) -> Moves:
+        moves = {
+            name: (_commit(old), _commit(self._members.get(name)))
+            for name, old in self._on_branch.items()
+        }
+        self._on_branch.clear()
+        return {name: (old, new) for name, (old, new) in moves.items() if old != new}
+
+
+class Checkpoint(Frozen):
+    next_step: int = journal.OUTSIDE_STEPS + 1
+    open_steps: tuple[int, ...] = ()
+    leader: int = 0
+    moves: Moves = Field(default_factory=dict)
+
+
+class Steps:
+    """Hands out step numbers: first those that a stopped run left open, then new ones."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        saved = Checkpoint.model_validate(store.records.get("run", "checkpoint") or {})
+        last_key, _ = next(store.records.scan(journal.KIND, reverse=True), ("0", None))
+        self._next = max(saved.next_step, journal.step_of(last_key) + 1)
+        self.interrupted = [*saved.open_steps, *range(saved.next_step, self._next)]
+        self._open = set(self.interrupted)
+        self._saved_state = dict(store.records.scan("state"))
+        self.saved_leader = saved.leader
+        self._move(saved.moves)
+
+    @property
+    def saved_state(self) -> dict[str, Any]:
+        return {name: wrapped[0] for name, wrapped in self._saved_state.items()}
+
+    @property
+    def done(self) -> int:
+        return self._next - 1 - len(self._open)
+
+    def open(self) -> int:
+        if self.interrupted:
+            return self.interrupted.pop(0)
+        self._open.add(self._next)
+        self._next += 1
+        return self._next - 1
+
+    def close(self, step: int, state: BaseModel, members: Members, leader: int) -> None:
+        self._open.remove(step)
+        self.save(state, members, leader)
+
+    def save(self, state: BaseModel | None, members: Members, leader: int) -> None:
+        """Record first and move branches after, so a kill between the two can be made good."""
+        checkpoint = Checkpoint(
+            next_step=self._next,
+            open_steps=tuple(sorted(self._open)),
+            leader=leader,
+            moves=members.take_moves(),
+        )
+        # Each field is a record, written when it changes. The list keeps None from deleting it.
+        fields = state.model_dump(mode="json") if state else {}
+        changed = {k: [v] for k, v in fields.items() if [v] != self._saved_state.get(k)}
+        self._store.records.write(
+            [("run", "checkpoint", checkpoint.model_dump())]
+            + [("state", name, value) for name, value in changed.items()]
+        )
+        self._saved_state |= changed
+        self._move(checkpoint.moves)
+
+    def _move(self, moves: Moves) -> None:
+        population = self._store.population
+        for name, (old, new) in moves.items():
+            present = population.get(name)
+            # Anything else means that the move is done, or that a person has moved the branch.
+            if _commit(present) == old:
+                population.move(name, present, self._store.get(new) if new else None)
+
+
+def _commit(snapshot: Snapshot | None) -> str | None:
+    return snapshot.commit_id if snapshot else None
