@@ -1,0 +1,1 @@
+"""The built-in agents, found by name through the `germline.agents` entry points."""

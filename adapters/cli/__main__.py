@@ -1,0 +1,3 @@
+from germline.adapters.cli import main
+
+main()
