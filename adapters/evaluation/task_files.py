@@ -30,9 +30,9 @@ def task_files(folder: Path, skip: Collection[Path]) -> Iterator[str]:
             real = os.path.realpath(entry.path) if entry.is_symlink() else entry.path
             if real in skipped or _INCIDENTAL.fullmatch(entry.name):
                 continue
-            if not entry.is_dir():
+            if not (os.path.isdir(real) if entry.is_symlink() else entry.is_dir()):
                 yield prefix + entry.name
-            elif real not in seen and not root.startswith(real):
+            elif real not in seen and not Path(root).is_relative_to(real):
                 seen.add(real)
                 pending.append((real, f"{prefix}{entry.name}/"))
 

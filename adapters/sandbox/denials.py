@@ -47,7 +47,10 @@ def _about_files(line: str, access: Access, own: Sequence[str]) -> str | None:
     if not refused and not _ABSENT.search(line):
         return None
     for quoted, bare in reversed(_PATH.findall(line.replace("\0", ""))):
-        path = os.path.realpath(quoted or bare)
+        try:
+            path = os.path.realpath(quoted or bare)
+        except OSError:
+            continue
         folder = os.path.dirname(path)
         if any(inside(path, each) for each in own):
             continue

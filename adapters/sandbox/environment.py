@@ -34,6 +34,7 @@ def environment(config: SandboxConfig, projects: bool, modules: Sequence[Path]) 
     imports = [*map(str, modules), *filter(None, inherited.split(os.pathsep))]
     return env | {
         "HOME": str(Path.home()),
+        "GIT_CONFIG_NOSYSTEM": "1",  # That file is hidden, as it may hold a token.
         "PYTHONPATH": os.pathsep.join(map(os.path.abspath, imports)),
         "PYTHONUSERBASE": site.getuserbase(),
         # Cached bytecode is trusted by size and second, which two candidates can share.

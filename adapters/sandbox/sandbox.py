@@ -169,7 +169,9 @@ class Sandbox:
         finally:
             os.close(stdin)
             stdout, stderr = out.close(), err.close()
-        if end["failure"]:
+        if end.get("spoiled"):
+            await slot.close()
+        if end.get("failure"):
             raise MachineryError(f"the sandbox could not start a job: {end['failure']}")
         return Completed(
             returncode=end["status"],
@@ -198,7 +200,6 @@ class Sandbox:
             "status": None,
             "limit": limit,
             "seconds": time.monotonic() - started,
-            "failure": "",
         }
 
     def _describe_limit(self, limit: str, timeout: float) -> str:

@@ -30,7 +30,7 @@ class Unconfined:
     """Only a temporary folder that is emptied after each job."""
 
     def __init__(self, scratch: str, plan: Message) -> None:
-        self.plan = plan
+        self.plan, self.scratch = plan, scratch
         self.temporary = f"{scratch}/tmp"
 
     def prepare(self) -> None:
@@ -70,7 +70,7 @@ class LandlockAlone(Unconfined):
         forbid_new_privileges()
         seccomp.install(seccomp.beside_landlock(abi, plan["network"], plan["gateway"]))
         if plan["imports"]:  # Some libraries load any dotenv file that they can find.
-            areas = [(path, landlock.READ) for path in plan["areas"]]
+            areas = [(path, landlock.READ) for path in (*plan["areas"], self.scratch)]
             landlock.restrict(
                 [*self._grants, *areas, ("/", landlock.REFER)],
                 self._rights & (landlock.READ_FILE | landlock.REFER),

@@ -23,6 +23,7 @@ _THREADS_PER_PROCESS = 16
 class Runner:
     def __init__(self, confinement: Unconfined, own_fds: list[int]) -> None:
         self.confinement, self.plan = confinement, confinement.plan
+        self._scheduling = _scheduling()
         self._wakeups, wake = os.pipe()
         os.set_blocking(wake, False)
         self._own_fds = [*own_fds, self._wakeups, wake]
@@ -49,7 +50,8 @@ class Runner:
         failure = os.read(failures, 4096).decode(errors="replace")
         os.close(failures)
         self.confinement.after_job()
-        return {"status": status, "limit": limit, "seconds": seconds, "failure": failure}
+        end = {"status": status, "limit": limit, "seconds": seconds, "failure": failure}
+        return {**end, "spoiled": _scheduling() != self._scheduling}
 
     def _become(self, job: Message, streams: list[int], failures: int, report: int) -> NoReturn:
         status = 127
@@ -134,6 +136,12 @@ def _execute(argv: list[str]) -> None:
         os.execvp(argv[0], argv)
     except (OSError, ValueError) as error:
         print(f"{argv[0]}: {getattr(error, 'strerror', error)}", file=sys.stderr, flush=True)
+
+
+def _scheduling() -> object:
+    """What any process of the same user may change about this one, and jobs would inherit."""
+    priority = os.getpriority(os.PRIO_PROCESS, 0)
+    return (priority, os.sched_getaffinity(0), os.sched_getscheduler(0)) if LINUX else priority
 
 
 def _bytes_used(file_system: str) -> int:
