@@ -10,7 +10,7 @@ from germline.evolve import journal
 from germline.evolve.edits import sketch
 from germline.evolve.errors import Refused
 from germline.evolve.folders import Folders
-from germline.evolve.meter import Entry
+from germline.evolve.meter import Entry, Meter
 from germline.evolve.results import Results, Status
 from germline.evolve.schema import Frozen
 from germline.evolve.text import first_line
@@ -32,6 +32,14 @@ class Candidate(Frozen):
     step: int | None
     sketch: int
     """Equal for candidates that differ only cosmetically."""
+    group: str | None = None
+    """The part of the population that it was bred for, such as an island."""
+    at: float = 0.0
+    """The run's seconds when it was committed."""
+    spent: float = 0.0
+    """The run's dollars by then."""
+    cost: float = 0.0
+    """The dollars of the calls that made it."""
     status: Status | Literal["pending"] = "pending"
     score: float | None = None
     evaluator: str | None = None
@@ -87,6 +95,7 @@ def _describe(snapshot: Snapshot, sketch: int) -> Candidate:
         parents=tuple(each.generation for each in snapshot.parents if each.generation is not None),
         operator=trailers.get("Operator", "edit" if snapshot.generation else "start"),
         model=trailers.get("Model"),
+        group=trailers.get("Group"),
         subject=snapshot.message,
         step=journal.step_of(trailers["Step"]) if "Step" in trailers else None,
         sketch=sketch,
@@ -94,8 +103,9 @@ def _describe(snapshot: Snapshot, sketch: int) -> Candidate:
 
 
 class Candidates:
-    def __init__(self, store: Store, folders: Folders) -> None:
+    def __init__(self, store: Store, meter: Meter, folders: Folders) -> None:
         self._store = store
+        self._meter = meter
         self._folders = folders
 
     def recover(self) -> None:
@@ -120,8 +130,10 @@ class Candidates:
         trailers: dict[str, str],
         other_parents: Sequence[Snapshot],
     ) -> Snapshot:
+        step = journal.current().step
+        trailers = {"Group": step.group, **trailers} if step.group else trailers
         snapshot = draft.publish(message=message, trailers=trailers, other_parents=other_parents)
-        self._register(snapshot, self._sketch(snapshot))
+        self._register(snapshot, self._sketch(snapshot), step.take_cost())
         return snapshot
 
     def record(
@@ -140,15 +152,21 @@ class Candidates:
         }
         recorded = candidate.model_copy(update=verdict)
         if recorded != candidate:
-            self._store.record(snapshot, verdict | {"evaluator": evaluator[:8]})
+            note = {k: v for k, v in verdict.items() if v is not None or getattr(candidate, k)}
+            self._store.record(snapshot, {"score": None} | note | {"evaluator": evaluator[:8]})
             self._store.records.put("candidate", _key(snapshot.generation), recorded.model_dump())
             log.info("%s", recorded)
 
-    def _register(self, snapshot: Snapshot, sketch: int) -> None:
+    def _register(self, snapshot: Snapshot, sketch: int, cost: float = 0.0) -> None:
         self._folders.begin_generation(snapshot)
         generation = snapshot.generation
+        figures = {
+            "at": round(self._meter.seconds, 2),
+            "spent": round(self._meter.spent.usage.cost, 6),
+            "cost": round(cost, 6),
+        }
         entries: list[Entry] = [
-            ("candidate", _key(generation), _describe(snapshot, sketch).model_dump()),
+            ("candidate", _key(generation), _describe(snapshot, sketch).model_dump() | figures),
             ("seen", snapshot.id, generation),
             ("seen", f"{sketch:032x}", generation),
         ]

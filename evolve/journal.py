@@ -37,7 +37,15 @@ class Step:
     seed: int
     model: str | None = None
     """The worker that the step last called, which is credited with what it then commits."""
+    group: str | None = None
+    """The part of the population that it breeds for."""
     usage: Usage = field(default_factory=Usage)
+    _credited: float = 0.0
+
+    def take_cost(self) -> float:
+        """The dollars that the step has spent since it last made a candidate."""
+        cost, self._credited = self.usage.cost - self._credited, self.usage.cost
+        return cost
 
 
 class Thread:

@@ -18,7 +18,7 @@ class Run:
         self.settings = settings
         self.meter = Meter(store, settings.budget)
         self.folders = Folders(store)
-        self.candidates = Candidates(store, self.folders)
+        self.candidates = Candidates(store, self.meter, self.folders)
         self._shown: Snapshot | None = None
 
     def crown(self, leader: Snapshot, results: Results) -> None:

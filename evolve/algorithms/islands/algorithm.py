@@ -2,6 +2,7 @@
 
 from random import Random
 
+from germline.evolve import journal
 from germline.evolve.algorithm import Algorithm
 from germline.evolve.algorithms.islands.archive import Archive
 from germline.evolve.algorithms.islands.arms import weigh_arms
@@ -77,6 +78,7 @@ class Islands(Algorithm):
 
     async def _breed(self, plan: Plan) -> None:
         island = plan.island % len(self._islands)
+        journal.current().step.group = self._islands[island].name
         parents = [await self._recall(generation) for generation in plan.parents]
         inspirations = [await self._recall(generation) for generation in plan.inspirations]
         to_beat = max(parents, key=lambda parent: parent.fitness)
