@@ -40,6 +40,12 @@ class Config(Placement, RunSettings):
     sandbox: SandboxConfig = Field(default_factory=SandboxConfig)
     algorithm: dict[str, Any] = Field(default_factory=lambda: {"name": "islands"})
     """Its `name`, and its parameters."""
+    benchmark: dict[str, Any] | None = None
+    """Its `name`, and its settings. With one, the run evolves an agent instead of a program."""
+    target: dict[str, Any] | None = None
+    """The `agent` to evolve, and its settings. By default, miniagent on the first model."""
+    worker: dict[str, Any] | None = None
+    """The `agent` that proposes changes, and its settings. By default, each model as an llm."""
     models: list[ModelConfig] = Field(default_factory=list)
     model_defaults: dict[str, Any] = Field(default_factory=dict)
     """Settings for every model that does not give its own."""

@@ -1,29 +1,19 @@
 """Assembling a run from its configuration."""
 
-import logging
 import os
 import re
-from collections import Counter
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
-from functools import partial
-from typing import TYPE_CHECKING
 
-from germline.adapters import plugins, programs, run_folder
+from germline.adapters import plugins, run_folder
+from germline.adapters.agent_target import AgentTarget
+from germline.adapters.agents.host import Host
+from germline.adapters.agents.roles import create_workers
 from germline.adapters.config import Config, naming_mistakes
-from germline.adapters.executors import program_executor
-from germline.evolve.agent import Agent
+from germline.adapters.program_target import ProgramTarget
 from germline.evolve.algorithm import Algorithm
 from germline.evolve.errors import GermlineError, SetupError
 from germline.evolve.run import Run
-from germline.evolve.target import Target
-from germline.store import Snapshot
-
-if TYPE_CHECKING:
-    from germline.adapters.models.client import Model
-    from germline.adapters.models.gateway import Gateway
-
-log = logging.getLogger("germline")
 
 _SECRET_NAME = re.compile("KEY|TOKEN|SECRET|PASSW|CREDENTIAL", re.IGNORECASE)
 
@@ -35,18 +25,28 @@ async def launch(config: Config, *, resuming: bool = False) -> AsyncIterator[Alg
     algorithm_class = plugins.load("algorithm", str(parameters.pop("name")), config.task_dir)
     with naming_mistakes("algorithm"):
         resolved = algorithm_class.Parameters.model_validate(parameters).model_dump(mode="json")
-    config = programs.with_conventions(config)
     async with AsyncExitStack() as stack:
-        models = _connect(config, stack)
+        host = Host(config.concurrency, config.sandbox, config.evaluator.python, [config.task_dir])
+        await stack.enter_async_context(host)
+        # The store is opened on this stack, so that it outlasts whatever still has calls to charge.
+        storage = await stack.enter_async_context(AsyncExitStack())
+        subject = (AgentTarget if config.benchmark else ProgramTarget)(config, host, stack)
+        workers = create_workers(config, host)
+        for worker in workers:
+            stack.push_async_callback(worker.aclose)
+        _check_prices(config, host)
         results_dir = config.results_dir or run_folder.new_results_dir(config)
-        config = config.model_copy(update={"results_dir": results_dir})
-        store = stack.enter_context(run_folder.open_run(config, _secrets(config, models)))
+        config = subject.config.model_copy(update={"results_dir": results_dir})
+        subject.config = config
+        store = storage.enter_context(run_folder.open_run(config, _secrets(config, host)))
         try:
-            plant = partial(programs.plant, config=config)
-            start = run_folder.ensure_start(store, config, plant, resuming=resuming)
-            run = Run(store, config)
-            target = await _program_target(run, start, config, models, stack)
-            algorithm = algorithm_class(run, target, _workers(models), None, parameters)
+            start = run_folder.ensure_start(store, config, subject.plant, resuming=resuming)
+            benchmark = subject.benchmark
+            description = config.description or (benchmark.description if benchmark else "")
+            run = Run(store, config.model_copy(update={"description": description}))
+            host.serve(run)
+            target = await subject.target(run, start.with_scope(config.scope or {"*": "rw"}))
+            algorithm = algorithm_class(run, target, workers, benchmark, parameters)
             run_folder.save_config(store, config, resolved)
             yield algorithm
         except GermlineError as error:
@@ -54,66 +54,22 @@ async def launch(config: Config, *, resuming: bool = False) -> AsyncIterator[Alg
             raise
 
 
-def _connect(config: Config, stack: AsyncExitStack) -> list["Model"]:
-    if not config.models:
-        return []
-    from germline.adapters.models.client import connect
-
-    models = []
-    for settings in config.models:
-        model = connect(config.with_model_defaults(settings))
-        stack.push_async_callback(model.aclose)
+def _check_prices(config: Config, host: Host) -> None:
+    for model in host.models:
         if config.budget.dollars and not model.priced:
+            listed = any(each.name == model.name for each in config.models)
             raise SetupError(
                 f"a budget in dollars needs the price of {model.name}, which is not known. Give it "
-                "in dollars per million tokens: --set 'models.price={input: 0.5, output: 1.5}'"
+                f"in dollars per million tokens: --set '{'models' if listed else 'model_defaults'}"
+                ".price={input: 0.5, output: 1.5}'"
             )
-        models.append(model)
-    return models
 
 
-def _secrets(config: Config, models: Sequence["Model"]) -> list[str]:
+def _secrets(config: Config, host: Host) -> list[str]:
     names = [
         "OPENAI_API_KEY",
         "ANTHROPIC_API_KEY",
         *filter(_SECRET_NAME.search, config.sandbox.env),
     ]
     passed = [os.environ[name] for name in names if name in os.environ]
-    return passed + [secret for model in models for secret in model.secrets]
-
-
-def _workers(models: Sequence["Model"]) -> list[Agent]:
-    if not models:
-        return []
-    from germline.adapters.agents.llm import Llm
-
-    seen: Counter[str] = Counter()
-    workers: list[Agent] = []
-    for model in models:
-        seen[model.name] += 1
-        workers.append(Llm(model, f"{model.name}#{seen[model.name]}".removesuffix("#1")))
-    return workers
-
-
-async def _program_target(
-    run: Run, start: Snapshot, config: Config, models: Sequence["Model"], stack: AsyncExitStack
-) -> Target:
-    start = start.with_scope(config.scope or {"*": "rw"})
-    if run.store.latest_generation == 0:
-        programs.check_start(start, config)
-    evaluator = config.evaluator.model_copy(update={"program": programs.entry_point(start, config)})
-    gateway = await _gateway(run, models, stack) if evaluator.models else None
-    originals = programs.originals(start, config)
-    return Target(start, program_executor(run, config, evaluator, originals, gateway))
-
-
-async def _gateway(run: Run, models: Sequence["Model"], stack: AsyncExitStack) -> "Gateway":
-    from germline.adapters.models.gateway import Gateway
-
-    gateway = Gateway(
-        models,
-        admit=run.meter.admit_call,
-        record=lambda name, call: run.meter.charge_call(call),
-        concurrency=run.settings.concurrency,
-    )
-    return await stack.enter_async_context(gateway)
+    return passed + [secret for model in host.models for secret in model.secrets]

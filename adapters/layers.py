@@ -34,19 +34,25 @@ def normalised(layer: Mapping[str, Any]) -> dict[str, Any]:
     for section, key in _SHORT_FORMS.items():
         if isinstance(layer.get(section), str):
             layer[section] = {key: layer[section]}
+    for role in ("target", "worker"):
+        if isinstance(layer.get(role), Mapping) and isinstance(layer[role].get("model"), str):
+            layer[role] = {**layer[role], "model": {"name": layer[role]["model"]}}
     return layer
 
 
-_SHORT_FORMS = {"algorithm": "name", "evaluator": "script"}
+_NAME_KEYS = {"algorithm": "name", "benchmark": "name", "target": "agent", "worker": "agent"}
+_SHORT_FORMS = _NAME_KEYS | {"evaluator": "script"}
+DEFAULT_NAMES = {"algorithm": "islands", "target": "miniagent", "worker": "llm"}
 
 
 def laid_over(settings: Mapping[str, Any], layer: Mapping[str, Any]) -> dict[str, Any]:
-    """Merge, but drop the parameters of an algorithm that the layer replaces."""
-    old, new = settings.get("algorithm"), layer.get("algorithm")
-    if isinstance(old, Mapping) and isinstance(new, Mapping):
-        name = old.get("name", "islands")
-        if new.get("name", name) != name:
-            settings = without(settings, "algorithm")
+    """Merge, but drop the parameters of an algorithm, benchmark or agent that is replaced."""
+    for section, key in _NAME_KEYS.items():
+        old, new = settings.get(section), layer.get(section)
+        if isinstance(old, Mapping) and isinstance(new, Mapping):
+            name = old.get(key, DEFAULT_NAMES.get(section))
+            if name and new.get(key, name) != name:
+                settings = without(settings, section)
     return merge(settings, layer)
 
 

@@ -1,5 +1,6 @@
 """From what the user names and types to one configuration."""
 
+import inspect
 import logging
 import os
 import shutil
@@ -9,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from germline.adapters import plugins
+from germline.adapters.agents.roles import with_roles_checked
 from germline.adapters.config import Config, anchored, naming_mistakes
 from germline.adapters.documents import read_mapping
 from germline.adapters.layers import assigned, laid_over, merge, normalised, without
@@ -34,13 +36,13 @@ class Overrides:
 
 
 def task_settings(task: str | Path) -> dict[str, Any]:
-    """The settings of a built-in task, a settings file or a task folder of any kind."""
+    """The settings of a built-in task, a benchmark, a settings file or any task folder."""
     path, name = Path(os.path.abspath(Path(task).expanduser())), ""
     if Store.exists(path):
         raise SetupError(f"{task} is a run, not a task; carry on with `germline resume {task}`")
     if not path.exists():
         if (name := str(task).lower()) not in (known := plugins.installed("task")):
-            raise SetupError(f"{task} is no file, folder or built-in task; {suggest(name, known)}")
+            return _benchmark_task(str(task), known)
         path = Path(plugins.load("task", name).__file__).parent
     folder = path if path.is_dir() else path.parent
     ours = next((folder / each for each in SETTINGS_FILES if (folder / each).is_file()), None)
@@ -54,12 +56,23 @@ def task_settings(task: str | Path) -> dict[str, Any]:
             theirs = path
     own = normalised(read_mapping(ours)) if ours else {}
     settings: dict[str, Any] = {"task": name}
-    if "task_dir" not in own and (peer := peer_settings(folder, theirs)):
+    if not own.keys() & {"task_dir", "benchmark"} and (peer := peer_settings(folder, theirs)):
         settings = merge(settings, peer.settings)
         if peer.unused:
             log.warning("Not used from %s: %s", peer.source, ", ".join(peer.unused))
     task_dir = os.path.abspath(folder / str(own.get("task_dir") or ""))
     return laid_over(settings, own) | {"task_dir": task_dir}
+
+
+def _benchmark_task(name: str, tasks: list[str]) -> dict[str, Any]:
+    """A benchmark's name, or `module:Class`, stands for the default agent on that benchmark."""
+    if ":" in name:
+        return {"task_dir": os.getcwd(), "benchmark": {"name": name}}
+    if name.lower() not in (benchmarks := plugins.installed("benchmark")):
+        hint = suggest(name, tasks + benchmarks)
+        raise SetupError(f"{name} is no file, folder, built-in task or benchmark; {hint}")
+    folder = Path(os.path.abspath(inspect.getfile(plugins.load("benchmark", name)))).parent
+    return {"task": name.lower(), "task_dir": str(folder), "benchmark": {"name": name.lower()}}
 
 
 _PEER_SECTIONS = {"llm", "database", "max_iterations", "prompt", "evo_config", "db_config"}
@@ -84,10 +97,8 @@ def configure(settings: Mapping[str, Any], overrides: Overrides) -> Config:
         known = {model.get("name"): model for model in settings.get("models", ())}
         settings["models"] = [known.get(name, {"name": name}) for name in overrides.models]
     if overrides.base_url:
-        if not settings.get("models"):
-            raise SetupError("--base-url needs a --model to ask for there")
         settings = merge(settings, {"model_defaults": {"base_url": overrides.base_url}})
-        settings["models"] = [without(model, "base_url") for model in settings["models"]]
+        settings["models"] = [without(model, "base_url") for model in settings.get("models", ())]
     for key, value in overrides.values.items():
         settings = assigned(settings, key, value)
     evaluator = settings.get("evaluator")
@@ -96,18 +107,22 @@ def configure(settings: Mapping[str, Any], overrides: Overrides) -> Config:
         settings = merge(settings, {"evaluator": {"python": shutil.which(str(python)) or python}})
     with naming_mistakes():
         config = Config.model_validate(settings)
+    if overrides.base_url and not (config.models or config.target or config.worker):
+        raise SetupError("--base-url needs a --model to ask for there")
 
     def folder_for(key: str) -> Path:
         typed = any(f"{key}.".startswith(f"{each}.") for each in overrides.values)
         return Path.cwd() if typed else config.task_dir
 
-    return _with_a_limit(anchored(config, folder_for))
+    return _with_a_limit(with_roles_checked(anchored(config, folder_for), folder_for))
 
 
 def _with_a_limit(config: Config) -> Config:
     if config.budget.model_dump(exclude={"target_score"}, exclude_none=True):
         return config
-    generations = DEFAULT_GENERATIONS["with a model" if config.models else "without"]
+    generations = DEFAULT_GENERATIONS[
+        "with a model" if config.models or config.worker else "without"
+    ]
     budget = config.budget.model_copy(update={"generations": generations})
     return config.model_copy(update={"budget": budget})
 

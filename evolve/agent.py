@@ -3,11 +3,13 @@
 import inspect
 import tempfile
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar
 
+from germline.evolve.benchmark_digest import digest
 from germline.evolve.errors import MachineryError, SetupError
 from germline.evolve.results import Task, Trajectory
 from germline.store import Rules, Snapshot, Store
@@ -26,6 +28,18 @@ class Request:
     snapshot: Snapshot | None = None
     """The version of itself that the agent runs as, if it has files."""
 
+    def read(self, path: str) -> str:
+        """The text of one of the agent's own files, in this version."""
+        if self.snapshot is None:
+            raise SetupError(f"the agent cannot read {path}: it has no components.yaml")
+        return self.snapshot.files[path].content.decode("utf-8-sig", errors="replace")
+
+    @contextmanager
+    def check_out(self) -> Iterator[Path]:
+        """Lend a copy of the agent's own files, in this version. With none, it is empty."""
+        with self.snapshot.check_out() if self.snapshot else tempfile.TemporaryDirectory() as copy:
+            yield Path(copy)
+
 
 class Agent(ABC):
     """A back end writes `_run`. With a `components.yaml` beside its module, it can be evolved."""
@@ -34,20 +48,35 @@ class Agent(ABC):
     """Whether it can change the files in `Request.working_dir`."""
     weight: float = 1.0
     """How much an algorithm with several workers favours this one at first."""
+    instruction_file: str | None = None
+    """The file that algorithms which evolve a single prompt rewrite."""
 
     def __init__(self, name: str | None = None, folder: Path | None = None) -> None:
         self.name = name or self.agent_type
         self._folder = folder
         self._snapshot: Snapshot | None = None
-        self._scratch: tempfile.TemporaryDirectory[str] | None = None
+        self._scratch = ExitStack()
 
     @abstractmethod
     async def _run(self, request: Request) -> Trajectory:
         """Do the work. Raise `MachineryError` if a model or the machine failed, not the agent."""
 
+    async def _attempt(self, request: Request) -> Trajectory:
+        """Where a family of back ends puts what surrounds every `_run`."""
+        return await self._run(request)
+
+    async def aclose(self) -> None:
+        """Release its processes and its temporary store."""
+        self._scratch.close()
+
     @property
     def agent_type(self) -> str:
         return type(self).__name__
+
+    @property
+    def fingerprint(self) -> str:
+        """Covers what decides its outcomes, apart from its snapshot."""
+        return digest([type(self)])
 
     @property
     def folder(self) -> Path | None:
@@ -59,22 +88,29 @@ class Agent(ABC):
     def snapshot(self) -> Snapshot:
         """The active version. Outside a run, it lives in a temporary store."""
         if self._snapshot is None:
-            self._scratch = tempfile.TemporaryDirectory(prefix="germline-agent-")
-            return self.attach(Store.init(self._scratch.name))
+            folder = self._scratch.enter_context(tempfile.TemporaryDirectory(prefix="germline-"))
+            return self.attach(self._scratch.enter_context(Store.init(folder)))
         return self._snapshot
 
     @property
     def component_rules(self) -> Rules:
         return self.snapshot.rules
 
-    def attach(self, store: Store) -> Snapshot:
-        """Become the store's `gen_0`, which is captured from `folder` if the store is empty."""
+    def plant(self, store: Store) -> Snapshot:
+        """Make a candidate of the files in `folder`."""
         if self.folder is None:
             raise SetupError(f"the agent {self.name} has no files, so it has no snapshot")
-        if store.latest_generation is None:
-            store.capture(self.folder, agent_type=self.agent_type, message=f"Start {self.name}")
-        self._snapshot = store.get(0)
-        return self._snapshot
+        message = f"Start from {self.folder.name}"
+        return store.capture(self.folder, agent_type=self.agent_type, message=message)
+
+    def attach(self, store: Store) -> Snapshot:
+        """Become the store's `gen_0`, which is planted first if the store is empty."""
+        start = self.plant(store) if store.latest_generation is None else store.get(0)
+        if start.agent_type != self.agent_type:
+            found = start.agent_type or "a program"
+            raise SetupError(f"{store.path} starts from {found}, not from {self.agent_type}")
+        self._snapshot = start
+        return start
 
     def set_scope(self, scope: Mapping[str, str]) -> None:
         self._snapshot = self.snapshot.with_scope(scope)
@@ -94,7 +130,7 @@ class Agent(ABC):
         self, prompt: str, working_dir: Path | None = None, *, system: str = ""
     ) -> Trajectory:
         snapshot = self.snapshot.with_full_scope() if self.folder else None
-        return await self._run(Request(prompt, system, working_dir, snapshot=snapshot))
+        return await self._attempt(Request(prompt, system, working_dir, snapshot=snapshot))
 
     async def ask(self, prompt: str) -> str:
         return _output(await self.run(prompt))
@@ -111,7 +147,7 @@ class Agent(ABC):
         request = Request(
             task.question, task=task, snapshot=snapshot and snapshot.with_full_scope()
         )
-        return (await self._run(request)).model_copy(update={"task": task})
+        return (await self._attempt(request)).model_copy(update={"task": task})
 
 
 def _output(trajectory: Trajectory) -> str:

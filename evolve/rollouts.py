@@ -2,6 +2,7 @@
 
 from germline.evolve.agent import Agent
 from germline.evolve.benchmark import Benchmark
+from germline.evolve.benchmark_digest import digest
 from germline.evolve.executor import Executor, Job
 from germline.evolve.results import Trajectory
 
@@ -9,12 +10,14 @@ from germline.evolve.results import Trajectory
 class Rollouts(Executor):
     """Has an agent attempt each job's task, and the benchmark grade the attempt."""
 
-    def __init__(self, agent: Agent, benchmark: Benchmark, *, slots: int, timeout: float) -> None:
+    def __init__(
+        self, agent: Agent, benchmark: Benchmark, *, slots: int, timeout: float, version: str = ""
+    ) -> None:
         self._agent = agent
         self._benchmark = benchmark
         self.slots = slots
         self.timeout = timeout
-        self.fingerprint = benchmark.fingerprint
+        self.fingerprint = digest([benchmark.fingerprint, agent.fingerprint, version])
 
     async def run(self, job: Job) -> Trajectory:
         assert job.task is not None

@@ -1,0 +1,147 @@
+"""One attempt's model requests: what they cost, what was said, and whose fault a failure is."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from contextvars import ContextVar
+
+from germline.adapters.agents.config import AgentConfig
+from germline.adapters.agents.host import Host
+from germline.adapters.models.anthropic_messages import to_chat
+from germline.adapters.models.client import Model
+from germline.adapters.models.failures import RequestRefused
+from germline.adapters.models.wire import Json
+from germline.evolve.errors import MachineryError
+from germline.evolve.results import Trajectory, Usage
+
+OnRetry = Callable[[MachineryError], None]
+Answer = tuple[Trajectory, Json]
+
+HANGING = 0.5
+"""The share of an attempt's time after which a single request counts as hanging."""
+HELD_UP = 0.1
+"""The share lost to queues and retries after which a timeout is not the agent's own."""
+_PROBE = {"messages": [{"role": "user", "content": "Reply with OK."}]}
+
+current: ContextVar["Attempt"] = ContextVar("attempt")
+
+
+class Attempt:
+    def __init__(self, host: Host, config: AgentConfig, model: Model | None) -> None:
+        self.model = model and _Metered(model, self)
+        self.deadline = asyncio.timeout(config.timeout)
+        self.usage = Usage()
+        self.last_reply: Trajectory | None = None
+        self._host, self._config = host, config
+        self._calls = 0
+        self._conversations: list[list[Json]] = []
+        self._open: dict[asyncio.Task[Answer], float] = {}
+        self._failures: list[Exception] = []
+        self._longest = self._lost = 0.0
+
+    @property
+    def messages(self) -> list[Json]:
+        """Every conversation, in the order they began."""
+        return [message for conversation in self._conversations for message in conversation]
+
+    async def exchange(self, model: Model, request: Json, on_retry: OnRetry | None) -> Answer:
+        self._calls += 1
+        if self._calls > self._config.max_calls:
+            raise RequestRefused(f"the agent has made its {self._config.max_calls} max_calls")
+        task = asyncio.create_task(self._answer(model, request, on_retry))
+        self._open[task] = time.monotonic()
+        task.add_done_callback(self._close)
+        # A reply that is being paid for is charged even if the agent has run out of time.
+        return await asyncio.shield(task)
+
+    async def settle(self, *, timed_out: bool) -> None:
+        """Wait for open requests, and raise if the outcome is not the agent's own doing."""
+        timeout = self._config.timeout
+        if self._open:
+            patience = max(self._open.values()) + HANGING * timeout - time.monotonic()
+            await asyncio.wait(self._open, timeout=max(0, patience))
+        if self._failures:
+            raise min(self._failures, key=lambda error: isinstance(error, MachineryError))
+        hung = self._open or self._longest > HANGING * timeout
+        if timed_out and (hung or self._lost > HELD_UP * timeout):
+            raise MachineryError(
+                f"the agent's {timeout:g} s ran out while it waited for its model; "
+                "if the model is just slow, raise --timeout (for a worker, worker.timeout)"
+            )
+
+    def abandon(self) -> None:
+        for task in self._open:
+            task.cancel()
+
+    def _close(self, task: asyncio.Task[Answer]) -> None:
+        self._longest = max(self._longest, time.monotonic() - self._open.pop(task))
+        error = None if task.cancelled() else task.exception()
+        if isinstance(error, Exception) and not isinstance(error, RequestRefused):
+            self._failures.append(error)
+
+    async def _answer(self, model: Model, request: Json, on_retry: OnRetry | None) -> Answer:
+        queued = time.monotonic()
+        async with self._host.requests:
+            self._lost += time.monotonic() - queued
+            answer = await self._insist(model, request, on_retry)
+        asked = to_chat(request) if model.route.provider == "anthropic" else request["messages"]
+        self._transcribe([*asked], answer[0])
+        return answer
+
+    async def _insist(self, model: Model, request: Json, on_retry: OnRetry | None) -> Answer:
+        """A refusal is the agent's own only if it repeats, while a plain request is answered."""
+        for _ in range(2):
+            try:
+                return await self._send(model, request, on_retry)
+            except RequestRefused as error:
+                refusal = error
+        try:
+            await self._send(model, model.from_chat({**_PROBE}), on_retry)
+        except RequestRefused:
+            raise MachineryError(str(refusal)) from None
+        raise refusal
+
+    async def _send(self, model: Model, request: Json, on_retry: OnRetry | None) -> Answer:
+        began, retried = time.monotonic(), False
+
+        def note_retry(error: MachineryError) -> None:
+            nonlocal retried
+            retried = True
+            if on_retry:
+                on_retry(error)
+
+        self._host.admit()
+        try:
+            answer = await model.exchange(request, note_retry)
+        except RequestRefused as refusal:
+            if refusal.usage:
+                self._charge(Trajectory(status="crashed", usage=refusal.usage))
+            raise
+        self._lost += retried * (time.monotonic() - began)
+        self._charge(answer[0])
+        return answer
+
+    def _charge(self, reply: Trajectory) -> None:
+        self.usage += reply.usage
+        self._host.charge(reply)
+
+    def _transcribe(self, asked: list[Json], reply: Trajectory) -> None:
+        """A request that carries a conversation on takes its place."""
+        self.last_reply = reply
+        whole = [*asked, *map(dict, reply.messages)]
+        for earlier in reversed(self._conversations):
+            if len(earlier) <= len(asked) and earlier[:-1] == asked[: len(earlier) - 1]:
+                earlier[:] = whole
+                return
+        self._conversations.append(whole)
+
+
+class _Metered(Model):
+    """A model as one attempt sees it, whether it calls directly or through the gateway."""
+
+    def __init__(self, model: Model, attempt: Attempt) -> None:
+        self.name, self.route, self.from_chat = model.name, model.route, model.from_chat
+        self._model, self._attempt = model, attempt
+
+    async def exchange(self, request: Json, on_retry: OnRetry | None = None) -> Answer:
+        return await self._attempt.exchange(self._model, request, on_retry)

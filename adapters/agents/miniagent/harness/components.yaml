@@ -1,0 +1,3 @@
+prompt: [prompts/*.md]
+skill: [skills/**]
+code: [src/**]
