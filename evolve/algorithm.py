@@ -1,7 +1,15 @@
 """The base of every algorithm. It supplies caching, budgets, concurrency and resume."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Sequence, Set
+from collections.abc import (
+    Awaitable,
+    Callable,
+    Iterable,
+    Iterator,
+    Mapping,
+    Sequence,
+    Set,
+)
 from contextlib import contextmanager
 from random import Random
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, NoReturn, TypeVar
@@ -12,7 +20,7 @@ from germline.evolve import journal, prompts
 from germline.evolve.agent import Agent
 from germline.evolve.benchmark import Benchmark
 from germline.evolve.candidates import Duplicate, read_candidate
-from germline.evolve.drafts import checked, scope_for
+from germline.evolve.drafts import as_content, checked, scope_for
 from germline.evolve.edits import as_text
 from germline.evolve.errors import BudgetReached, Refused, SetupError
 from germline.evolve.evaluations import Evaluations
@@ -23,7 +31,7 @@ from germline.evolve.run import Run
 from germline.evolve.schema import Settings
 from germline.evolve.start import start_problem
 from germline.evolve.steps import Members, Steps
-from germline.evolve.target import Target
+from germline.evolve.target import Slice, Target, scored_tasks
 from germline.store import Snapshot
 
 T = TypeVar("T")
@@ -42,6 +50,8 @@ class Algorithm(ABC):
     """The components that it may change."""
     observation_scope: ClassVar[Set[str]] = {"*"}
     """The components that it may read."""
+    program_scope: ClassVar[Set[str] | None] = None
+    """Replaces `evolve_scope` for a program, whose components may have any names."""
 
     if TYPE_CHECKING:  # So that a subclass may assign these or nest a class of its own.
         Parameters: Any
@@ -68,15 +78,21 @@ class Algorithm(ABC):
         self.workers = {worker.name: worker for worker in workers}
         self.benchmark = benchmark
         self.params = self.Parameters.model_validate(params or {})
-        scope = scope_for(target.snapshot, self.evolve_scope, self.observation_scope)
+        evolves = (
+            self.evolve_scope if benchmark else self.program_scope or self.evolve_scope
+        )
+        scope = scope_for(target.snapshot, evolves, self.observation_scope)
         self.start = target.snapshot.with_scope(scope)
-        self.evaluations = Evaluations(run.store, target.executor, run.meter, run.folders)
+        self.evaluations = Evaluations(
+            run.store, target.executor, run.meter, run.folders
+        )
         self.proposals = Proposals(run.store, run.meter, run.settings)
         self._steps = Steps(run.store)
         self.state = self.State.model_validate(self._steps.saved_state)
         self.members = Members(run.store, scope)
         self.leader = self.get(self._steps.saved_leader)
-        self._leader_fitness: float | None = None
+        self._leader_rank: tuple[float, int] | None = None
+        self._program_tasks: Sequence[Task] = ()
 
     @abstractmethod
     async def evolve(self) -> Snapshot:
@@ -91,16 +107,19 @@ class Algorithm(ABC):
     @property
     def worker(self) -> Agent:
         if not self.workers:
-            raise SetupError(f"{type(self).__name__} needs a model: give one with --model")
+            raise SetupError(
+                f"{type(self).__name__} needs a model: give one with --model"
+            )
         return next(iter(self.workers.values()))
 
     @property
     def train(self) -> Sequence[Task]:
-        return self.benchmark.train if self.benchmark else ()
+        """For a program, this and `dev` are the tasks that its evaluator scored in `baseline`."""
+        return self.benchmark.train if self.benchmark else self._program_tasks
 
     @property
     def dev(self) -> Sequence[Task]:
-        return self.benchmark.dev if self.benchmark else ()
+        return self.benchmark.dev if self.benchmark else self._program_tasks
 
     @property
     def selection_tasks(self) -> Sequence[Task] | None:
@@ -127,7 +146,10 @@ class Algorithm(ABC):
 
     def render(self, template: str, **values: Any) -> str:
         """Fill a Jinja template that lies beside the algorithm's module."""
-        return prompts.render(type(self), template, task=self.run.settings.description, **values)
+        task = self.run.settings.description or (
+            self.benchmark and self.benchmark.description
+        )
+        return prompts.render(type(self), template, task=task or "", **values)
 
     # Steps
 
@@ -175,7 +197,8 @@ class Algorithm(ABC):
             self._steps,
             self.run.meter,
             at_once=at_once,
-            evaluations_each=self.run.settings.samples * len(self.selection_tasks or [None]),
+            evaluations_each=self.run.settings.samples
+            * len(self.selection_tasks or [None]),
             overtime=overtime,
         )
 
@@ -196,7 +219,9 @@ class Algorithm(ABC):
 
     @contextmanager
     def _following(self, number: int) -> Iterator[None]:
-        with journal.following(journal.Thread(journal.Step(number, self.run.settings.seed))):
+        with journal.following(
+            journal.Thread(journal.Step(number, self.run.settings.seed))
+        ):
             try:
                 yield
             except Refused as refusal:
@@ -205,22 +230,31 @@ class Algorithm(ABC):
 
     # Proposing
 
-    async def ask(self, prompt: str, *, system: str = "", worker: Agent | None = None) -> str:
+    async def ask(
+        self, prompt: str, *, system: str = "", worker: Agent | None = None
+    ) -> str:
         """The worker's reply. Raises `Refused` if the call failed or the reply was cut off."""
         return await self.proposals.ask(worker or self.worker, prompt, system)
 
     async def edit(
-        self, parent: Snapshot, prompt: str, *, system: str = "", worker: Agent | None = None
+        self,
+        parent: Snapshot,
+        prompt: str,
+        *,
+        system: str = "",
+        worker: Agent | None = None,
     ) -> tuple[Snapshot, str]:
         """Let the worker edit a checkout. Returns the draft, and the worker's account of it."""
-        changes, reply = await self.proposals.edit(worker or self.worker, parent, prompt, system)
+        changes, reply = await self.proposals.edit(
+            worker or self.worker, parent, prompt, system
+        )
         return checked(parent, lambda: parent.draft(changes)), reply.output
 
-    def draft(self, parent: Snapshot, changes: Mapping[str, str | bytes | None]) -> Snapshot:
+    def draft(
+        self, parent: Snapshot, changes: Mapping[str, str | bytes | None]
+    ) -> Snapshot:
         """The parent with files replaced. Raises `Refused` if that breaks a rule."""
-        files = {
-            path: new.encode() if isinstance(new, str) else new for path, new in changes.items()
-        }
+        files = {path: as_content(path, new) for path, new in changes.items()}
         return checked(parent, lambda: parent.draft(files))
 
     def commit(
@@ -237,8 +271,10 @@ class Algorithm(ABC):
         """Make a draft a candidate, or raise `Duplicate` if it is that kind of repeat."""
         thread = journal.current()
         key = thread.next_key("commit")
-        if record := self.run.store.records.get(journal.KIND, key):
-            return self.get(record["generation"])
+        record = self.run.store.records.get(journal.KIND, key)
+        # Under a changed evaluator or changed settings, a redone step may take another course.
+        if record and (committed := self.get(record["generation"])).id == draft.id:
+            return committed
         candidates = self.run.candidates
         if duplicates != "none" and (
             original := candidates.original_of(draft, cosmetic=duplicates == "cosmetic")
@@ -249,7 +285,9 @@ class Algorithm(ABC):
         trailers = {
             "Operator": operator,
             "Model": thread.step.model,
-            "Inspirations": ", ".join(f"gen_{each.generation}" for each in inspirations),
+            "Inspirations": ", ".join(
+                f"gen_{each.generation}" for each in inspirations
+            ),
             "Step": key,
         }
         self.proposals.bore_fruit()
@@ -267,55 +305,70 @@ class Algorithm(ABC):
     # Judging
 
     async def evaluate(
-        self, snapshot: Snapshot, tasks: Sequence[Task] | None = None, *, samples: int | None = None
+        self,
+        snapshot: Snapshot,
+        tasks: Sequence[Task] | None = None,
+        *,
+        samples: int | None = None,
     ) -> Results:
-        """Score a snapshot: by default on `selection_tasks`."""
+        """Score a snapshot: by default on `selection_tasks`. A program runs once for all tasks."""
         tasks = self.selection_tasks if tasks is None else tasks
-        return await self.evaluations.evaluate(
-            snapshot, [None] if tasks is None else tasks, samples or self.run.settings.samples
-        )
+        samples = samples or self.run.settings.samples
+        if tasks is not None and self.benchmark:
+            return await self.evaluations.evaluate(snapshot, tasks, samples)
+        whole = await self.evaluations.evaluate(snapshot, [None], samples)
+        return whole if tasks is None else Slice.of(whole, tasks)
 
     def fitness(self, results: Results) -> float:
         """The score, signed so that higher is better. Without one it is minus infinity."""
         score = results.score
         return float("-inf") if score is None else self.run.settings.fitness(score)
 
-    def evidence(self, results: Results | Iterable[Trajectory], limit: int = 24_000) -> str:
+    def evidence(
+        self, results: Results | Iterable[Trajectory], limit: int = 24_000
+    ) -> str:
         """Attempts as text for a prompt, within `limit` characters. Private metrics stay out."""
-        trajectories = results.trajectories if isinstance(results, Results) else tuple(results)
+        trajectories = (
+            results.trajectories if isinstance(results, Results) else tuple(results)
+        )
         return prompts.evidence(trajectories, limit)
 
     def record(self, candidate: Snapshot, results: Results, decision: str = "") -> None:
         """Note the score that the algorithm selects on, and what became of the candidate."""
+        results = results.whole if isinstance(results, Slice) else results
+        over = results.coverage(train=self.train, dev=self.dev)
         self.run.candidates.record(
             candidate,
             results,
             evaluator=self.target.executor.fingerprint,
-            over=results.coverage(train=self.train, dev=self.dev),
+            over=over if results.trajectories else "not scored",
             decision=decision,
         )
 
-    def promote(self, candidate: Snapshot, results: Results, *, force: bool = False) -> bool:
-        """Make a candidate the leader if it beats the present one. Ties keep the earlier."""
-        fitness = self.fitness(results)
-        if not force and self._leader_fitness is not None and fitness <= self._leader_fitness:
+    def promote(
+        self, candidate: Snapshot, results: Results, *, force: bool = False
+    ) -> bool:
+        """Make a candidate the leader if it beats the present one. Ties go to the earlier."""
+        rank = self.fitness(results), -(candidate.generation or 0)
+        if not force and self._leader_rank is not None and rank <= self._leader_rank:
             return False
-        self.leader, self._leader_fitness = candidate, fitness
+        self.leader, self._leader_rank = candidate, rank
         self.run.crown(candidate, results)
         return True
 
-    async def baseline(self) -> Results:
-        """Score the start on `selection_tasks`. Call it before the first step.
+    async def baseline(self, tasks: Sequence[Task] | None = None) -> Results:
+        """Score the start, by default on `selection_tasks`. Call it before the first step.
 
         On resume it also recalls the leader's score, or takes it anew if the evaluator changed.
         """
-        leader, tasks = self.leader, self.selection_tasks
+        leader = self.leader
         ranked_by = read_candidate(self.run.store, leader).evaluator
         results = await self.evaluate(self.start, tasks)
         self.record(self.start, results)
         if problem := start_problem(results, self.run.settings):
             self.evaluations.forget(self.start)
             raise SetupError(problem)
+        self._program_tasks = scored_tasks(results)
         leader_results = await self.evaluate(leader, tasks)
         self.record(leader, leader_results)
         self.promote(leader, leader_results, force=True)

@@ -3,20 +3,29 @@
 from collections.abc import Callable, Iterator, Mapping, Set
 from functools import cached_property
 
-from germline.evolve.edits import check_regions
+from germline.evolve.edits import as_text, check_regions
 from germline.evolve.errors import Refused, SetupError
 from germline.store import Access, MergeConflict, Snapshot, StoreError
 
 
-def scope_for(start: Snapshot, evolves: Set[str], observes: Set[str]) -> dict[str, Access]:
+def scope_for(
+    start: Snapshot, evolves: Set[str], observes: Set[str]
+) -> dict[str, Access]:
     """What an algorithm asks for, within what the user allows."""
 
     def access(component: str, allowed: Access) -> Access:
         if allowed == "rw" and {"*", component} & evolves:
             return "rw"
-        return "r" if allowed != "none" and {"*", component} & {*evolves, *observes} else "none"
+        return (
+            "r"
+            if allowed != "none" and {"*", component} & {*evolves, *observes}
+            else "none"
+        )
 
-    scope = {component: access(component, allowed) for component, allowed in start.scope.items()}
+    scope = {
+        component: access(component, allowed)
+        for component, allowed in start.scope.items()
+    }
     if "rw" not in scope.values():
         wanted = "any component" if "*" in evolves else " or ".join(sorted(evolves))
         editable = [name for name, allowed in start.scope.items() if allowed == "rw"]
@@ -25,6 +34,16 @@ def scope_for(start: Snapshot, evolves: Set[str], observes: Set[str]) -> dict[st
             f"{', '.join(editable) or 'none'}"
         )
     return scope
+
+
+def as_content(path: str, new: str | bytes | None) -> bytes | None:
+    """A file's new bytes. Text that would make it a binary file is refused."""
+    if not isinstance(new, str):
+        return new
+    content = new.encode(errors="surrogatepass")
+    if as_text(content) is None:
+        raise Refused(f"the new text of {path} holds characters that are not text")
+    return content
 
 
 def checked(parent: Snapshot, make_draft: Callable[[], Snapshot]) -> Snapshot:
