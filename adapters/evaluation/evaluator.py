@@ -1,5 +1,6 @@
 """One evaluation of the program in a given directory. Every executor runs its jobs through this."""
 
+import shutil
 import signal
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -12,6 +13,7 @@ from germline.adapters.evaluation.fingerprint import fingerprint
 from germline.adapters.evaluation.invocation import MODULES, Invocation
 from germline.adapters.evaluation.outcome import Unusable, read_finished, read_outcome
 from germline.adapters.evaluation.task_files import task_files
+from germline.adapters.models.failures import RequestRefused
 from germline.adapters.sandbox.command import Completed
 from germline.adapters.sandbox.config import SandboxConfig
 from germline.adapters.sandbox.launcher import Kernel
@@ -24,6 +26,8 @@ if TYPE_CHECKING:
     from germline.adapters.models.gateway import Gateway
 
 _STDERR_TAIL = 3000
+_FULL_DISK_BYTES = 2**20
+"""With less than this free, a failure is not held against the program."""
 
 
 class Evaluator:
@@ -83,15 +87,21 @@ class Evaluator:
         command = self._invocation.command(checkout, results_dir.resolve())
         try:
             completed = await self.sandbox.run(command)
-        except Exception:
+        except Exception as failure:
             # Such as a score given during a model's outage, which a resume must not adopt.
             results_folder.make_empty(results_dir)
+            if isinstance(failure, RequestRefused):  # The program's own doing.
+                message = f"a request to a model was refused: {failure}"
+                return Trajectory(status="crashed", error_message=message)
             raise
         completed = replace(
             completed, stdout=redact(completed.stdout), stderr=redact(completed.stderr)
         )
         excess = results_folder.tidy(results_dir, self._results_mb)
         outcome = _judge(completed, excess, results_dir)
+        if outcome.status != "ok" and shutil.disk_usage(results_dir).free < _FULL_DISK_BYTES:
+            results_folder.make_empty(results_dir)
+            raise SetupError(f"no space is left on the disk that holds {results_dir}")
         results_folder.write_logs(results_dir, completed.stdout, completed.stderr)
         details: dict[str, object] = {"seconds": completed.seconds, "usage": completed.usage}
         if (error := outcome.error_message) and (advice := self.sandbox.explain(command, error)):

@@ -21,7 +21,7 @@ _DEVICES = """/dev/null /dev/zero /dev/full /dev/random /dev/urandom
     /dev/nvidia* /dev/kfd /dev/dri /dev/dxg /dev/accel* /dev/infiniband"""
 _BESIDE_PROGRAMS = ("lib", "lib64", "libexec", "include", "share")
 _STRENGTH = {"none": 0, "read": 1, "device": 2, "write": 2}
-_TASK_DEPTH, _LIBRARY_DEPTH, _DATA_DEPTH = 64, 3, 2
+_TASK_DEPTH, _LIBRARY_DEPTH, _DATA_DEPTH, _PROGRAM_DEPTH = 64, 3, 2, 1
 
 
 class Access:
@@ -41,11 +41,11 @@ class Access:
         self._grant(_expand(_DEVICES), "device")
         self._grant(_expand(_SYSTEM), "read")
         self._hide([*_expand(_PRIVATE_IN_SYSTEM), *_closed_to_others("/etc")])
-        self._hide(profile.hide)
+        self._hide([self._home, *profile.hide])
         self._follow(interpreter["executable"])
         packages = [path for path in interpreter["path"] if path.endswith("-packages")]
         programs = [*interpreter["prefixes"], *packages, *_toolchains(env)]
-        self._grant(self._narrowed(programs), "read")
+        self._open(self._narrowed(programs), "read", _PROGRAM_DEPTH)
         imports = interpreter["path"] if profile.projects else env["PYTHONPATH"].split(os.pathsep)
         projects = [path for path in imports if path and self.of(os.path.realpath(path)) == "none"]
         self._open(self._narrowed(projects), "read", _LIBRARY_DEPTH)
@@ -105,7 +105,7 @@ class Access:
 
     def _open(self, paths: Iterable[str | Path], access: str, depth: int) -> list[survey.Survey]:
         """Grant folders of the user's, which may have private things in them."""
-        roots = filter(os.path.isdir, self._grant(paths, access))
+        roots = filter(os.path.isdir, dict.fromkeys(self._grant(paths, access)))
         hidden = {path for path, rule in self.rules.items() if rule == "none"}
         surveys = [survey.Survey(root, hidden, depth) for root in roots]
         self._hide(path for each in surveys for path in each.private)

@@ -1,6 +1,7 @@
 """The driver's end of one warden."""
 
 import asyncio
+import contextlib
 import json
 import os
 import socket
@@ -116,4 +117,5 @@ class Connection:
     def _release(self) -> None:
         self._socket.close()
         self._errors.close()
-        remove_tree(self.scratch)
+        with contextlib.suppress(FileNotFoundError):  # The warden may be deleting it too.
+            remove_tree(self.scratch)

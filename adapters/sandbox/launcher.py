@@ -172,8 +172,9 @@ class Launcher:
             for path in paths:
                 if not path.exists():
                     raise SetupError(f"sandbox.{setting} names {path}, which does not exist")
-                if any(inside(own, os.path.realpath(path)) for own in ("/proc", "/dev")):
-                    raise SetupError(f"sandbox.{setting} cannot open all of {path}; name a part")
+        for path in (*self.profile.read, *self.config.read, *self.config.write):
+            if os.path.realpath(path) in ("/", "/proc", "/dev"):
+                raise SetupError(f"the sandbox cannot open all of {path}; use a folder inside it")
 
     def _check_kernel(self) -> None:
         if self.namespaces:

@@ -4,7 +4,9 @@ import asyncio
 import os
 import socket
 import sys
+import tempfile
 from contextlib import AsyncExitStack
+from pathlib import Path
 
 import pytest
 
@@ -149,6 +151,34 @@ async def test_awkward_paths_work(tmp_path, kernel):
         assert (await bench.run("open('data', 'a')")).status == "crashed"
 
 
+async def test_the_whole_temporary_folder_can_be_opened_around_a_run(tmp_path, monkeypatch):
+    (shared := tmp_path / "shared").mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(shared))
+    code = f"""
+        import glob
+        open("{shared}/made", "w")
+        seen = glob.glob("{shared}/germline-*/*") + glob.glob("{shared}/task/runs/this/.git")
+        """
+    async with open_bench(shared, sandbox={"write": [shared]}) as bench:
+        assert await bench.see(code) == ()
+    assert (shared / "made").exists()
+
+
+@either_kernel
+async def test_toolchains_in_the_home_folder_open_no_more_of_it(tmp_path, monkeypatch, kernel):
+    names = ["bin/tool", ".local/bin/tool", ".local/lib/library", ".cargo/bin/tool"]
+    private = ["notes", ".local/share/keyring", ".cargo/credentials.toml", "project/.env"]
+    write(home := tmp_path / "home", {name: f"{name}\n" for name in names + private})
+    folders = [str(home / name) for name in ("bin", ".local/bin", ".cargo/bin", "")]
+    monkeypatch.setenv("HOME", str(home))
+    monkeypatch.setenv("PATH", os.pathsep.join([*folders, os.defpath]))
+    monkeypatch.setenv("LD_LIBRARY_PATH", f"{home}:{home}/project")
+    (job := tmp_path / "job").mkdir()
+    script = "cat " + " ".join(str(home / name) for name in names + private)
+    async with Sandbox(SandboxConfig(), Profile.target(), _kernel=KERNELS[kernel]) as sandbox:
+        assert (await sandbox.run(shell(script, job))).stdout.decode().split() == names
+
+
 @pytest.fixture
 async def models(monkeypatch):
     monkeypatch.setenv("TEST_MODEL_KEY", KEY)
@@ -178,6 +208,9 @@ async def test_models_are_reached_through_the_gateway_and_nothing_else_is(tmp_pa
                 code = f"s = socket.socket(type=socket.{kind}); s.connect({other.getsockname()})"
                 denied = await bench.run(f"import socket; {code}; s.send(b'.'); s.send(b'.')")
                 assert denied.status == "crashed"
+
+        refused = await bench.run("os.environ['GERMLINE_MODEL'] = 'other'" + ASK_MODEL)
+        assert refused.status == "crashed" and "'other' is not configured" in refused.error_message
 
         # A score given without the reply that it asked for is no outcome, now or after a kill.
         with pytest.raises(BudgetReached):
@@ -222,6 +255,13 @@ asyncio.run(main())
     assert done.stdout.startswith(b"b'mine\\n' ") and b"Permission denied" in done.stdout, (
         done.stderr
     )
+
+
+async def test_the_example_in_the_docs(tmp_path):
+    page = (Path(__file__).parents[2] / "docs/safety.md").read_text()
+    exec(page.partition("```python\n")[2].partition("```")[0], example := {})
+    write(tmp_path, {"build.sh": "echo built"})
+    assert await example["build"](tmp_path) == (0, b"built\n", None)
 
 
 def test_a_path_that_is_not_there_is_a_mistake(tmp_path):

@@ -36,7 +36,7 @@ def test_guards_and_limits_hold_for_an_ordinary_user():
         env = {"PATH": os.defpath, "HOME": home, "PYTHONPATH": os.pathsep.join(libraries)}
         argv = [interpreter_for_nobody(env), "-m", "pytest", "-q", "-p", "no:cacheprovider"]
         argv += [f"--basetemp={home}/tests", here / "test_guards.py", here / "test_limits.py"]
-        argv += ["-k", "not unconfined and not landlock-2 and not killed_driver"]
+        argv += ["-k", "not unconfined and not landlock-2"]
         done = subprocess.run(argv, env=env, cwd=home, capture_output=True, text=True, **AS_NOBODY)
     assert done.returncode == 0, done.stdout[-5000:] + done.stderr
     assert " passed" in done.stdout

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import _signal  # type: ignore[import-not-found]
 import os
 import resource
 import select
@@ -63,7 +64,7 @@ class Runner:
                 raise
             os.close(report)
             if job["fork"]:
-                status = script.run(job["argv"], self.plan["shadowed"])
+                status = script.run(job["argv"])
             else:
                 _execute(job["argv"])
         finally:
@@ -72,8 +73,9 @@ class Runner:
     def _enter(self, job: Message, streams: list[int], failures: int) -> None:
         os.setsid()
         signal.set_wakeup_fd(-1)
-        signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-        signal.pthread_sigmask(signal.SIG_SETMASK, ())
+        # The wrappers in `signal` turn each number into an enum, at a tenth of a short job's cost.
+        _signal.signal(_signal.SIGCHLD, _signal.SIG_DFL)
+        _signal.pthread_sigmask(_signal.SIG_SETMASK, ())
         for number, fd in enumerate(streams):
             os.dup2(fd, number)
         for fd in (*streams, failures, *self._own_fds):
@@ -82,7 +84,8 @@ class Runner:
         self._limit_threads()
         self.confinement.enter(job)
         os.chdir(job["cwd"])
-        os.environ.update(job["env"])
+        for name, value in job["env"].items():
+            os.environ[name] = value
 
     def _limit_threads(self) -> None:
         """A hard stop between two looks. The kernel may count all of the user's threads."""

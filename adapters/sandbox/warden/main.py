@@ -110,13 +110,15 @@ def _warm_up(plan: Message, at_start: set[str]) -> str | None:
     """Return the reason not to fork, if there is one."""
     own, loaded = set(plan["own_modules"]), set(sys.modules)
     taken = {*own, __package__} - at_start - set(sys.builtin_module_names)
-    plan["shadowed"] = [name for name in loaded if name.partition(".")[0] in taken]
     home = os.open(".", os.O_RDONLY)
     os.chdir("/")
     script.warm_up(plan["script"], plan["imports"])
     os.fchdir(home)
     os.close(home)
-    if clashes := own & set(sys.modules) - loaded:
+    for name in loaded:  # The warden's own modules give way to the task's.
+        if name.partition(".")[0] in taken:
+            del sys.modules[name]
+    if clashes := own & (set(sys.modules) - loaded):
         return f"its imports load a module {min(clashes)}, and the task has one of that name"
     return script.why_not_fork() if plan["imports"] else None
 

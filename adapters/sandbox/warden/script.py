@@ -10,13 +10,13 @@ import io
 import os
 import sys
 import types
-import warnings
 from importlib.machinery import SourceFileLoader
 
 from .kernel import libc
 
 _GPU_DEVICES = ("/dev/nvidia", "/dev/kfd", "/dev/dri/", "/dev/dxg", "/dev/accel")
 _BUFFERED = (io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom)
+_prepared: dict[str, tuple[str, types.ModuleType]] = {}
 _compiled: dict[str, types.CodeType] = {}
 
 
@@ -27,10 +27,10 @@ def warm_up(script: str | None, imports: list[str]) -> None:
         with contextlib.suppress(Exception):
             exec(statement, namespace)
     if script:
+        _prepared[script] = _prepare(script)
         with contextlib.suppress(Exception):
             _compiled[script] = _compile(script)
     _flush()
-    warnings.filterwarnings("ignore", ".*use of fork", DeprecationWarning, __package__ or "")
 
 
 def why_not_fork() -> str | None:
@@ -49,17 +49,14 @@ def why_not_fork() -> str | None:
     return None
 
 
-def run(argv: list[str], shadowed: list[str]) -> int:
-    """Return the exit status. `shadowed` are loaded modules whose names the task uses too."""
-    for name in shadowed:
-        del sys.modules[name]
+def run(argv: list[str]) -> int:
+    """Return the exit status."""
+    folder, main = _prepared.get(argv[0]) or _prepare(argv[0])
     sys.argv = argv
-    sys.path.insert(0, os.path.dirname(os.path.realpath(argv[0])))
-    main = sys.modules["__main__"] = types.ModuleType("__main__")
+    sys.path.insert(0, folder)
+    sys.modules["__main__"] = main
     if "__mp_main__" in sys.modules:
         sys.modules["__mp_main__"] = main
-    vars(main).update(__file__=argv[0], __builtins__=builtins, __cached__=None)
-    main.__loader__ = SourceFileLoader("__main__", argv[0])
     _reseed()
     status = 0
     try:
@@ -74,6 +71,14 @@ def run(argv: list[str], shadowed: list[str]) -> int:
         status = 1
     _shut_down(main)
     return status & 0xFF
+
+
+def _prepare(script: str) -> tuple[str, types.ModuleType]:
+    """The folder that leads the import path, and an empty main module."""
+    main = types.ModuleType("__main__")
+    vars(main).update(__file__=script, __builtins__=builtins, __cached__=None)
+    main.__loader__ = SourceFileLoader("__main__", script)
+    return os.path.dirname(os.path.realpath(script)), main
 
 
 def _compile(script: str) -> types.CodeType:
