@@ -1,0 +1,80 @@
+"""A run's headline and its candidates, kept up to date for pages that ask what is new."""
+
+import threading
+import time
+from collections.abc import Iterable
+from typing import Any
+
+from germline.evolve.candidates import Candidate, read_candidate, read_candidates
+from germline.evolve.summary import Progress, summarize
+from germline.store import Store
+
+COLUMNS = (
+    *("generation", "commit", "parents", "operator", "model", "group", "subject"),
+    *("status", "score", "evaluator", "over", "error", "decision", "at", "spent", "cost"),
+)
+RECENT = 1000
+"""How far back a pending candidate is expected to get its score soon."""
+REST_PER_SWEEP = 20
+"""Any candidate may be scored again. Reading them all takes at most 1/20 of the time."""
+
+
+class Timeline:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._lock = threading.Lock()
+        self.candidates: list[Candidate] = []
+        self._changes: list[int] = []
+        """A generation for each change seen. A cursor is a position in this list."""
+        self._swept_at: dict[str, Any] | None = None
+        self._next_sweep = 0.0
+
+    def since(self, cursor: int) -> dict[str, Any]:
+        """The headline, and the candidates that are new or changed since an earlier answer."""
+        with self._lock:
+            # First, so that it never names a candidate that the page lacks.
+            headline = self._headline()
+            self._catch_up(headline)
+            changed = (self.candidates[each] for each in sorted(set(self._changes[cursor:])))
+            return {
+                "headline": headline,
+                "columns": COLUMNS,
+                "rows": [[getattr(each, column) for column in COLUMNS] for each in changed],
+                "cursor": len(self._changes),
+            }
+
+    def _headline(self) -> dict[str, Any]:
+        store = self._store
+        config = store.records.get("run", "config") or {}
+        summary = summarize(store)
+        if summary.state == "running" and not store.has_driver():
+            stopped = {"state": "interrupted", "reason": "its driver is gone"}
+            summary = summary.model_copy(update=stopped)
+        return summary.model_dump() | {
+            "name": store.path.name,
+            "description": config.get("description", ""),
+            "algorithm": config.get("algorithm", {}).get("name"),
+            "minimize": config.get("minimize", False),
+            "last_generation": config.get("budget", {}).get("generations"),
+            "evaluator": Progress.read(store).evaluator,
+            "significant": summary.test and summary.test.significant,
+        }
+
+    def _catch_up(self, headline: dict[str, Any]) -> None:
+        store, began = self._store, time.monotonic()
+        if headline != self._swept_at and began >= self._next_sweep:
+            self._take(read_candidates(store))
+            ended = time.monotonic()
+            self._swept_at, self._next_sweep = headline, ended + (ended - began) * REST_PER_SWEEP
+            return
+        latest = store.latest_generation
+        pending = [c.generation for c in self.candidates[-RECENT:] if c.status == "pending"]
+        new = range(len(self.candidates), 0 if latest is None else latest + 1)
+        self._take(read_candidate(store, store.get(each)) for each in (*pending, *new))
+
+    def _take(self, candidates: Iterable[Candidate]) -> None:
+        for candidate in candidates:
+            place = slice(candidate.generation, candidate.generation + 1)
+            if self.candidates[place] != [candidate]:
+                self.candidates[place] = [candidate]
+                self._changes.append(candidate.generation)
