@@ -65,9 +65,6 @@ class FileLock:
         self._depth = 0
         _open_locks.add(self)
 
-    def fileno(self) -> int:
-        return self._file.fileno()
-
     def try_alone(self) -> bool:
         """Take the lock until `close` or `share`, unless someone else has it."""
         try:
@@ -99,6 +96,16 @@ class FileLock:
                 fcntl.flock(self._file, fcntl.LOCK_UN)
         finally:
             self._threads.release()
+
+
+def is_locked(path: Path) -> bool:
+    """Whether someone holds a `FileLock` alone. Asking holds it up for an instant."""
+    try:
+        with open(path, "rb") as file:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except (BlockingIOError, FileNotFoundError) as error:
+        return isinstance(error, BlockingIOError)
+    return False
 
 
 _open_locks: weakref.WeakSet[FileLock] = weakref.WeakSet()

@@ -16,26 +16,23 @@ def git(
     *arguments: str | Path,
     feed: bytes | IO[bytes] = b"",
     output: IO[bytes] | None = None,
-    holding: tuple[int, ...] = (),
+    wrapper: tuple[str, ...] = (),
 ) -> bytes:
-    """Run git on one repository, deaf to the user's configuration, and return its output.
-
-    It keeps the locks in `holding` until it ends, even if we are killed first.
-    """
+    """Run git on one repository, deaf to the user's configuration, and return its output."""
     settings = [word for setting in _SETTINGS for word in ("-c", setting)]
     environment = {name: value for name, value in os.environ.items() if name[:4] != "GIT_"}
     environment |= {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1", "LC_ALL": "C"}
     # Otherwise glibc hands zlib's buffers back to the kernel after every object.
     environment["MALLOC_TOP_PAD_"] = str(16 << 20)
+    command = ["git", f"--git-dir={git_dir}", "--no-replace-objects", *settings, *arguments]
     try:
         done = subprocess.run(
-            ["git", f"--git-dir={git_dir}", "--no-replace-objects", *settings, *arguments],
+            [*wrapper, *command],
             input=feed if isinstance(feed, bytes) else None,
             stdin=None if isinstance(feed, bytes) else feed,
             stdout=output or subprocess.PIPE,
             stderr=subprocess.PIPE,
             env=environment,
-            pass_fds=holding,
             start_new_session=True,  # Ctrl-C must not cut the last flush short.
             check=False,
         )
@@ -47,3 +44,11 @@ def git(
     if any(sign in complaint for sign in ("No space left", "Out of diskspace", "quota exceeded")):
         raise explain(OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(git_dir)))
     raise StoreError(f"git {arguments[0]} failed in {git_dir}: {complaint}")
+
+
+def git_while_we_live(git_dir: Path, *arguments: str) -> None:
+    """Run long maintenance. If this process is killed, its pipe closes and git is ended too."""
+    watch = 'exec 3<&0 </dev/null; (read -r _ <&3; kill 0) >/dev/null 2>&1 & exec "$@" 3<&-'
+    read, write = os.pipe()
+    with open(read, "rb") as lifeline, open(write, "wb"):
+        git(git_dir, *arguments, feed=lifeline, wrapper=("/bin/sh", "-c", watch, "sh"))

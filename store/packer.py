@@ -8,7 +8,7 @@ from pathlib import Path
 from germline.store import refs
 from germline.store.disk import FileLock
 from germline.store.errors import StoreError
-from germline.store.git import git
+from germline.store.git import git_while_we_live
 
 _MAX_PACKS, _MAX_LOOSE_OBJECTS, _MAX_LOOSE_TAGS = 48, 8000, 1000
 _WORTH_PACKING_AT_CLOSE = 64
@@ -46,9 +46,8 @@ class Packer:
         self.loose_objects = 0
         # Nothing depends on it, so if it fails, next time will do.
         with self.lock, contextlib.suppress(StoreError, OSError):
-            held = (self.lock.fileno(),)
             options = ("-dqn", "--geometric=2", "--threads=1", "--no-write-bitmap-index")
-            git(self._git_dir, "repack", *options, holding=held)
+            git_while_we_live(self._git_dir, "repack", *options)
             if len(self._refs.loose("refs/tags/")) > spare_tags:
                 refs.outwait(self._git_dir / "packed-refs.lock")
-                git(self._git_dir, "pack-refs", holding=held)
+                git_while_we_live(self._git_dir, "pack-refs")

@@ -4,6 +4,7 @@ import atexit
 import contextlib
 import hashlib
 import os
+import time
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, Self
@@ -12,7 +13,7 @@ from germline.store import drafts, layout, refs, sources
 from germline.store.artifacts import Artifacts
 from germline.store.batches import Batches
 from germline.store.checkouts import Checkouts
-from germline.store.disk import FileLock, StrPath
+from germline.store.disk import FileLock, StrPath, is_locked
 from germline.store.errors import StoreError, explains_os_errors
 from germline.store.files import Changes
 from germline.store.history import History
@@ -26,6 +27,8 @@ from germline.store.secrets import Secrets
 from germline.store.snapshot import Snapshot
 from germline.store.trees import Trees
 from germline.store.writer import IN_USE, Writer
+
+DRIVER_LOCK = "germline/driver"
 
 
 class Store:
@@ -116,6 +119,11 @@ class Store:
         """Be the run's only driver. The lock ends with this process, however that ends."""
         with contextlib.closing(self._take_driver_lock()):
             yield
+
+    @explains_os_errors
+    def has_driver(self) -> bool:
+        """Whether some process holds `driver_lock`."""
+        return is_locked(self.git_dir / DRIVER_LOCK)
 
     # First snapshots
 
@@ -245,9 +253,11 @@ class Store:
 
     @explains_os_errors
     def _take_driver_lock(self) -> FileLock:
-        path = self.git_dir / "germline/driver"
+        path = self.git_dir / DRIVER_LOCK
         with self._writer().lock:  # So that a loser always finds the winner's name.
             lock = FileLock(path)
+            if not lock.try_alone():
+                time.sleep(0.1)  # It may only have been someone asking `has_driver`.
             if not lock.try_alone():
                 lock.close()
                 holder = path.with_suffix(".name").read_text()
