@@ -1,6 +1,6 @@
 """Which column of the user's data holds what, and what a choice or a split's name means."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from itertools import takewhile
 from string import ascii_uppercase as LETTERS
 
@@ -119,7 +119,7 @@ def choice_letters(rows: Sequence[tuple[Record, Sequence[str], Sequence[str]]]) 
     An answer may be a letter, an option's text or its position, and 2 could be either of the last
     two, so the whole file has to read one way.
     """
-    readings = [
+    readings: list[Callable[[Sequence[str]], list[str]]] = [
         lambda options: [letter.lower() for letter in LETTERS[: len(options) or None]],
         lambda options: [plain(option) for option in options],
         lambda options: [str(n) for n in range(len(options))],

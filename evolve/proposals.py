@@ -11,7 +11,7 @@ from pydantic import Field
 from germline.evolve import journal
 from germline.evolve.agent import Agent
 from germline.evolve.drafts import checked
-from germline.evolve.errors import BudgetReached, MachineryError, Refused
+from germline.evolve.errors import BudgetReached, MachineryError, Refused, SetupError
 from germline.evolve.meter import Meter
 from germline.evolve.results import Trajectory
 from germline.evolve.schema import Frozen
@@ -122,6 +122,9 @@ class Proposals:
                     reply, changes = await send(prompt, system)
                 except MachineryError as error:
                     reply, changes = Trajectory(status="crashed", error_message=str(error)), {}
+                except SetupError as error:
+                    self._meter.halt(str(error))  # Before the slot passes to another call.
+                    raise
                 finally:
                     self._in_flight -= 1
             call = Call(
