@@ -103,7 +103,9 @@ class Evaluator:
             results_folder.make_empty(results_dir)
             raise SetupError(f"no space is left on the disk that holds {results_dir}")
         results_folder.write_logs(results_dir, completed.stdout, completed.stderr)
-        details: dict[str, object] = {"seconds": completed.seconds, "usage": completed.usage}
+        details: dict[str, object] = {"seconds": completed.seconds}
+        if command.models:
+            details |= {"usage": completed.usage, "usage_charged": True}
         if (error := outcome.error_message) and (advice := self.sandbox.explain(command, error)):
             details["error_message"] = f"{error}\n{advice}".encode(errors="replace").decode()
         return outcome.model_copy(update=details)

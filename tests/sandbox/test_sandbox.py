@@ -201,7 +201,7 @@ async def test_models_are_reached_through_the_gateway_and_nothing_else_is(tmp_pa
     async with open_bench(tmp_path, kernel=kernel, models=True, pool={"gateway": gateway}) as bench:
         outcome = await bench.run(ASK_MODEL)
         assert outcome.metrics["seen"].startswith("hello") and KEY not in outcome.metrics["seen"]
-        assert outcome.usage.calls == 1 and server.requests[0].key == KEY
+        assert outcome.usage.calls == 1 and outcome.usage_charged and server.requests[0].key == KEY
 
         with socket.create_server(("127.0.0.1", 0)) as other:
             for kind in ("SOCK_STREAM", "SOCK_DGRAM"):
