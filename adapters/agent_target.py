@@ -1,6 +1,7 @@
 """An agent on a benchmark as the target."""
 
 import logging
+import os
 import sys
 from collections.abc import Iterator
 from contextlib import AsyncExitStack
@@ -53,7 +54,7 @@ class AgentTarget:
 
 
 def answer_paths(benchmark: Benchmark) -> Iterator[Path]:
-    """Where a benchmark's answers may be: the files that its settings name, and its own code."""
+    """Where a benchmark's answers may be: the files that it names, its code, and caches."""
     for _, value in benchmark.config:
         for path in value if isinstance(value, list | tuple) else [value]:
             if isinstance(path, Path):
@@ -63,6 +64,16 @@ def answer_paths(benchmark: Benchmark) -> Iterator[Path]:
     if file := getattr(module, "__file__", None):
         own = [Path(file).parent] if module.__package__ else [file, cache_from_source(file)]
         yield from map(Path, own)
+    yield from _hub_data_sets()
+
+
+def _hub_data_sets() -> list[Path]:
+    """A user may open Hugging Face's cache to an agent for the sake of the models in it."""
+    cache = Path(os.environ.get("XDG_CACHE_HOME", "~/.cache"))
+    home = Path(os.environ.get("HF_HOME", cache / "huggingface")).expanduser()
+    hub = Path(os.environ.get("HF_HUB_CACHE", home / "hub")).expanduser()
+    prepared = Path(os.environ.get("HF_DATASETS_CACHE", home / "datasets")).expanduser()
+    return [prepared, *hub.glob("datasets--*")]
 
 
 def _create_agent(config: Config, host: Host) -> Agent:

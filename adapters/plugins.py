@@ -19,8 +19,14 @@ def installed(kind: Kind) -> list[str]:
 def load(kind: Kind, name: str, search: Path | None = None) -> Any:
     """Load an entry point, or `module:Class` from the installed modules or the folder `search`."""
     if ":" not in name:
-        for entry_point in entry_points(group=f"germline.{kind}s", name=name.lower()):
-            return entry_point.load()
+        for entry_point in entry_points(group=f"germline.{kind}s"):
+            if entry_point.name.lower() != name.lower():
+                continue
+            try:
+                return entry_point.load()
+            except (Exception, SystemExit) as error:
+                cause = f"{type(error).__name__}: {error}"
+                raise SetupError(f"cannot load the {kind} {name}: {cause}") from error
         raise SetupError(f"there is no {kind} named {name!r}; {suggest(name, installed(kind))}")
     module, _, attribute = name.partition(":")
     for folder in map(str, filter(None, (search, Path.cwd()))):

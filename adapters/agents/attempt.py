@@ -27,6 +27,8 @@ current: ContextVar["Attempt"] = ContextVar("attempt")
 
 
 class Attempt:
+    """Made once one of the host's request slots is its own, so its time is not spent in queues."""
+
     def __init__(self, host: Host, config: AgentConfig, model: Model | None) -> None:
         self.model = model and _Metered(model, self)
         self.deadline = asyncio.timeout(config.timeout)
@@ -34,6 +36,8 @@ class Attempt:
         self.last_reply: Trajectory | None = None
         self._host, self._config = host, config
         self._calls = 0
+        self._own_slot = asyncio.Semaphore(1)
+        self._ended = False
         self._conversations: list[list[Json]] = []
         self._open: dict[asyncio.Task[Answer], float] = {}
         self._failures: list[Exception] = []
@@ -45,6 +49,8 @@ class Attempt:
         return [message for conversation in self._conversations for message in conversation]
 
     async def exchange(self, model: Model, request: Json, on_retry: OnRetry | None) -> Answer:
+        if self._failures:
+            raise self._failures[0]
         self._calls += 1
         if self._calls > self._config.max_calls:
             raise RequestRefused(f"the agent has made its {self._config.max_calls} max_calls")
@@ -56,7 +62,7 @@ class Attempt:
 
     async def settle(self, *, timed_out: bool) -> None:
         """Wait for open requests, and raise if the outcome is not the agent's own doing."""
-        timeout = self._config.timeout
+        self._ended, timeout = True, self._config.timeout
         if self._open:
             patience = max(self._open.values()) + HANGING * timeout - time.monotonic()
             await asyncio.wait(self._open, timeout=max(0, patience))
@@ -81,8 +87,11 @@ class Attempt:
 
     async def _answer(self, model: Model, request: Json, on_retry: OnRetry | None) -> Answer:
         queued = time.monotonic()
-        async with self._host.requests:
+        borrow = self._own_slot.locked() and not self._host.requests.locked()
+        async with self._host.requests if borrow else self._own_slot:
             self._lost += time.monotonic() - queued
+            if self._ended:
+                raise RequestRefused("the attempt ended before its request was sent")
             answer = await self._insist(model, request, on_retry)
         asked = to_chat(request) if model.route.provider == "anthropic" else request["messages"]
         self._transcribe([*asked], answer[0])

@@ -5,6 +5,7 @@ import json
 import time
 import traceback
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from typing import Any, ClassVar, Self
 
@@ -106,6 +107,10 @@ class HostedAgent(Agent):
         )
 
     async def _attempt(self, request: Request) -> Trajectory:
+        async with self.host.requests if self._model else nullcontext():
+            return await self._metered(request)
+
+    async def _metered(self, request: Request) -> Trajectory:
         began, this = time.monotonic(), attempt.Attempt(self.host, self.config, self._model)
         token = attempt.current.set(this)
         try:

@@ -4,10 +4,10 @@ import json
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic import PositiveInt
 
@@ -17,13 +17,16 @@ from germline.adapters.agents.miniagent.harness.src import agent, tools
 from germline.adapters.sandbox.command import Command, WarmUp
 from germline.adapters.sandbox.warden.files import remove_tree
 from germline.evolve.agent import Request
+from germline.evolve.benchmark_digest import digest
 from germline.evolve.edits import as_text
 from germline.evolve.results import Trajectory
-from germline.store import File
+from germline.store import File, Snapshot
 
 HARNESS = Path(__file__).resolve().with_name("harness")
 RUNNER = HARNESS.with_name("confined.py")
-_IMPORTS = "asyncio, concurrent.futures.thread, encodings.idna, http.client, json, tempfile"
+_IMPORTS = (
+    "asyncio, concurrent.futures.thread, encodings.idna, http.client, json, pathlib, tempfile"
+)
 
 
 class MiniAgentConfig(AgentConfig):
@@ -45,19 +48,19 @@ class MiniAgent(HostedAgent):
     def folder(self) -> Path:
         return self.config.folder or HARNESS
 
+    @property
+    def fingerprint(self) -> str:
+        """The built-in code runs in place of a harness's own, if that has none."""
+        return digest([super().fingerprint, RUNNER, agent, tools])
+
     async def _run(self, request: Request) -> Trajectory:
         assert request.snapshot is not None
-        files = {path: file for path, file in request.snapshot.files.items() if not file.is_link}
+        harness = _read(request.snapshot)
         session = {
-            "files": {
-                path: text
-                for path, file in files.items()
-                if path.startswith(("prompts/", "skills/")) and (text := as_text(file.content))
-            },
+            "files": harness.texts,
             "instructions": request.system,
             "max_calls": self.config.max_calls,
         }
-        code = {path: file for path, file in files.items() if path.startswith("src/")}
         with ExitStack() as stack:
 
             @cache
@@ -68,12 +71,12 @@ class MiniAgent(HostedAgent):
 
             async def confined(**job: Any) -> Trajectory:
                 own, workspace = folders()
-                source = (own if code else HARNESS) / "src"
+                source = (own if harness.has_code else HARNESS) / "src"
                 command = Command(
                     [str(RUNNER)],
                     cwd=workspace,
                     timeout=self.config.timeout,
-                    read=[RUNNER, own] if code else [RUNNER, own, source],
+                    read=[RUNNER, own] if harness.has_code else [RUNNER, own, source],
                     write=[workspace],
                     env={"GERMLINE_FOLDER": str(own)},
                     stdin=json.dumps({"source": str(source), **job}).encode(),
@@ -89,7 +92,7 @@ class MiniAgent(HostedAgent):
                 return result.output
 
             # An edit is one job, so that `git diff` shows all of it.
-            if request.working_dir or (code and code != _own_code()):
+            if request.working_dir or not harness.trusted:
                 return await confined(task=request.prompt, session=session, tools=self.config.tools)
             offered = tools.TOOLS if self.config.tools else []
             trusted = SimpleNamespace(**session, tools=offered, ask=self._ask, use=use)
@@ -107,6 +110,26 @@ class _Stopped(Exception):
 
     def __init__(self, outcome: Trajectory) -> None:
         self.outcome = outcome
+
+
+class _Harness(NamedTuple):
+    texts: dict[str, str]
+    has_code: bool
+    trusted: bool
+    """Whether it has no code but the built-in."""
+
+
+@lru_cache(maxsize=64)
+def _read(snapshot: Snapshot) -> _Harness:
+    texts = {
+        path: text
+        for path, file in snapshot.files.items()
+        if path.startswith(("prompts/", "skills/"))
+        and not file.is_link
+        and (text := as_text(file.content))
+    }
+    code = {path: file for path, file in snapshot.files.items() if path.startswith("src/")}
+    return _Harness(texts, bool(code), trusted=not code or code == _own_code())
 
 
 @cache
