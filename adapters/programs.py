@@ -24,7 +24,10 @@ def with_conventions(config: Config) -> Config:
                 "evaluator.script or evaluator.command"
             )
         evaluator = evaluator.model_copy(update={"script": folder / "evaluate.py"})
-    return config.model_copy(update={"evaluator": evaluator, "start": _find_start(config)})
+    start = _find_start(config)
+    if evaluator.origin is None and start.is_dir():
+        evaluator = evaluator.model_copy(update={"origin": start})
+    return config.model_copy(update={"evaluator": evaluator, "start": start})
 
 
 def _find_start(config: Config) -> Path:
@@ -89,14 +92,10 @@ def entry_point(start: Snapshot, config: Config) -> str | None:
 def originals(start: Snapshot, config: Config) -> list[Path]:
     """Where the start's own files lie, which are no part of the evaluator."""
     source = config.start
-    if source is None:
-        return []
-    script = config.evaluator.script
-    if not config.task_dir.is_relative_to(source) and not (
-        script and script.is_relative_to(source)
-    ):
-        return [source]
-    return [source / path for path in start.with_full_scope().files if source / path != script]
+    if source is None or source.is_file():
+        return [source] if source else []
+    paths = (source / path for path in start.with_full_scope().files)
+    return [path for path in paths if path != config.evaluator.script]
 
 
 def _rules(config: Config, start: Path) -> Rules | None:

@@ -23,6 +23,8 @@ class EvaluatorConfig(Settings):
     """Further arguments, each passed as `--key value`."""
     program: str | None = None
     """The path inside the snapshot that is passed as `--program_path`; by default, its root."""
+    origin: Path | None = None
+    """The folder whose Python modules a candidate's take the place of; by default, the start."""
     python: Path | None = None
     """The interpreter, 3.9 or later; by default, Germline's own. It does not need Germline."""
     timeout: PositiveFloat = 300

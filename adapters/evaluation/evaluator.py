@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Self
 from germline.adapters.evaluation import results_folder
 from germline.adapters.evaluation.config import EvaluatorConfig
 from germline.adapters.evaluation.fingerprint import fingerprint
-from germline.adapters.evaluation.invocation import MODULES, Invocation
+from germline.adapters.evaluation.invocation import Invocation
 from germline.adapters.evaluation.outcome import Unusable, read_finished, read_outcome
 from germline.adapters.evaluation.task_files import task_files
 from germline.adapters.models.failures import RequestRefused
@@ -49,7 +49,7 @@ class Evaluator:
         gateway: "Gateway | None" = None,
         _kernel: Kernel | None = None,
     ) -> None:
-        self._invocation = Invocation(config, task_dir)
+        self._invocation = Invocation(config, task_dir, start_paths)
         if config.models and gateway is None:
             raise SetupError("evaluator.models is set, but the run has no model: give it --model")
         self._results_mb = sandbox.results_mb
@@ -62,7 +62,7 @@ class Evaluator:
             slots=self.slots,
             devices=config.devices,
             python=config.python,
-            modules=[MODULES],
+            modules=self._invocation.modules,
             warm_up=self._invocation.warm_up(files, start_paths),
             gateway=gateway if config.models else None,
             _kernel=_kernel,

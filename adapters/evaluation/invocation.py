@@ -15,13 +15,16 @@ from germline.evolve.errors import SetupError
 _PEERS = Path(__file__).resolve().parents[1] / "peers"
 MODULES = _PEERS / "modules"
 """Our stand-ins for the packages that the peers' evaluators import."""
+_STARTUP = Path(__file__).resolve().parent / "startup"
 _RUN_OPENEVOLVE = _PEERS / "run_openevolve.py"
 _CONTRACT = ("--program_path", "{program_path}", "--results_dir", "{results_dir}")
 _PLACEHOLDER = re.compile(r"\{(program_path|results_dir|checkout|task_dir)\}")
 
 
 class Invocation:
-    def __init__(self, config: EvaluatorConfig, task_dir: Path) -> None:
+    def __init__(
+        self, config: EvaluatorConfig, task_dir: Path, start_paths: Sequence[Path]
+    ) -> None:
         if config.script is None and config.command is None:
             raise SetupError("the task has no evaluator: set evaluator.script or evaluator.command")
         if not task_dir.is_dir():
@@ -35,7 +38,13 @@ class Invocation:
         self._env = {}
         if config.python:  # So that `python` in a command or a subprocess is that one.
             self._env["PATH"] = os.pathsep.join([str(config.python.parent), *os.get_exec_path()])
-        self.readable = [task_dir, MODULES, _RUN_OPENEVOLVE, *self._outside_files()]
+        self.modules = [MODULES, _STARTUP] if config.origin else [MODULES]
+        self._start_modules = [
+            path.relative_to(config.origin)
+            for path in start_paths
+            if config.origin and path.suffix == ".py" and path.is_relative_to(config.origin)
+        ]
+        self.readable = [task_dir, *self.modules, _RUN_OPENEVOLVE, *self._outside_files()]
 
     def command(self, checkout: Path, results_dir: Path) -> Command:
         config = self._config
@@ -63,7 +72,7 @@ class Invocation:
             cwd=self._task_dir if self._script else checkout,
             timeout=config.timeout,
             write=[checkout, results_dir],
-            env=self._env,
+            env=self._env | self._redirection(checkout),
             python=self._script is not None,
             models=config.models,
         )
@@ -79,6 +88,19 @@ class Invocation:
             starts = [path for path in starts if str(path).endswith(f"/{config.program}")]
         scripts = [config.script, self._script, *(path for path in starts if path.suffix == ".py")]
         return WarmUp(config.start, warm_imports(scripts, own), self._script, sorted(own))
+
+    def _redirection(self, checkout: Path) -> dict[str, str]:
+        """What `startup/sitecustomize.py` needs to know."""
+        if self._config.origin is None:
+            return {}
+        program = checkout / (self._config.program or "")
+        modules = (f"{checkout}/{path}" for path in self._start_modules)
+        return {
+            "GERMLINE_ORIGIN": os.path.realpath(self._config.origin),
+            "GERMLINE_CHECKOUT": str(checkout),
+            "GERMLINE_PROGRAM_DIR": str(program if program.is_dir() else program.parent),
+            "GERMLINE_DELETED": "\n".join(path for path in modules if not os.path.isfile(path)),
+        }
 
     def _outside_files(self) -> list[Path]:
         """A script need not lie in the task folder, nor a command's program in the system's."""

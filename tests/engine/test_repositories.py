@@ -85,6 +85,30 @@ def test_one_edit_changes_adds_and_deletes_within_scope(project, tmp_path):
     assert {path.name for path in (run / "gen_1").iterdir()} == {"helper.py", "lib", "results"}
 
 
+@pytest.mark.parametrize("start_as", ["fork", "fresh"])
+def test_a_package_on_the_import_path_is_the_candidates(tmp_path, start_as):
+    """As with an editable install. The package's other module is selected by no rule."""
+    package, task = tmp_path / "repository/src/tool", make_task(tmp_path / "task")
+    package.mkdir(parents=True)
+    (package / "__init__.py").write_text("from tool.hot import VALUE\n")
+    (package / "hot.py").write_text("from tool.cold import ONE\n\nVALUE = ONE\n")
+    (package / "cold.py").write_text("ONE = 1\n")
+    evaluator = FILES["evaluate.py"].splitlines()
+    evaluator[6:9] = ["import tool", 'metrics = {"combined_score": tool.VALUE}']
+    (task / "evaluate.py").write_text("\n".join(evaluator))
+    settings = {
+        "start": "../repository",
+        "components": {"code": ["src/tool/__init__.py", "src/tool/hot.py", "src/tool/new.py"]},
+        "evaluator": {"start": start_as},
+    }
+    (task / "germline.yaml").write_text(json.dumps(settings))
+    edit = diff("VALUE = ONE", "from tool.new import VALUE", "src/tool/hot.py")
+    with ModelServer(in_turn(f"{edit}src/tool/new.py\n```python\nVALUE = 2\n```\n")) as server:
+        arguments = ["--results-dir", tmp_path / "run", "--generations", 1, *with_model(server)]
+        germline("run", task, *arguments, *SEQUENTIAL, env={"PYTHONPATH": str(package.parent)})
+    assert [row.score for row in candidates(tmp_path / "run")] == [1, 2]
+
+
 def test_any_command_scores_any_language(tmp_path):
     task = tmp_path / "task"
     (task / "initial").mkdir(parents=True)

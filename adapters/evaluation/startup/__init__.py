@@ -1,0 +1,1 @@
+"""On the import path of evaluations whose candidate has several files."""
