@@ -1,15 +1,7 @@
 """The base of every algorithm. It supplies caching, budgets, concurrency and resume."""
 
 from abc import ABC, abstractmethod
-from collections.abc import (
-    Awaitable,
-    Callable,
-    Iterable,
-    Iterator,
-    Mapping,
-    Sequence,
-    Set,
-)
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Sequence, Set
 from contextlib import contextmanager
 from random import Random
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, NoReturn, TypeVar
@@ -78,14 +70,10 @@ class Algorithm(ABC):
         self.workers = {worker.name: worker for worker in workers}
         self.benchmark = benchmark
         self.params = self.Parameters.model_validate(params or {})
-        evolves = (
-            self.evolve_scope if benchmark else self.program_scope or self.evolve_scope
-        )
+        evolves = self.evolve_scope if benchmark else self.program_scope or self.evolve_scope
         scope = scope_for(target.snapshot, evolves, self.observation_scope)
         self.start = target.snapshot.with_scope(scope)
-        self.evaluations = Evaluations(
-            run.store, target.executor, run.meter, run.folders
-        )
+        self.evaluations = Evaluations(run.store, target.executor, run.meter, run.folders)
         self.proposals = Proposals(run.store, run.meter, run.settings)
         self._steps = Steps(run.store)
         self.state = self.State.model_validate(self._steps.saved_state)
@@ -107,9 +95,7 @@ class Algorithm(ABC):
     @property
     def worker(self) -> Agent:
         if not self.workers:
-            raise SetupError(
-                f"{type(self).__name__} needs a model: give one with --model"
-            )
+            raise SetupError(f"{type(self).__name__} needs a model: give one with --model")
         return next(iter(self.workers.values()))
 
     @property
@@ -146,10 +132,7 @@ class Algorithm(ABC):
 
     def render(self, template: str, **values: Any) -> str:
         """Fill a Jinja template that lies beside the algorithm's module."""
-        task = self.run.settings.description or (
-            self.benchmark and self.benchmark.description
-        )
-        return prompts.render(type(self), template, task=task or "", **values)
+        return prompts.render(type(self), template, task=self.run.settings.description, **values)
 
     # Steps
 
@@ -197,8 +180,7 @@ class Algorithm(ABC):
             self._steps,
             self.run.meter,
             at_once=at_once,
-            evaluations_each=self.run.settings.samples
-            * len(self.selection_tasks or [None]),
+            evaluations_each=self.run.settings.samples * len(self.selection_tasks or [None]),
             overtime=overtime,
         )
 
@@ -219,9 +201,7 @@ class Algorithm(ABC):
 
     @contextmanager
     def _following(self, number: int) -> Iterator[None]:
-        with journal.following(
-            journal.Thread(journal.Step(number, self.run.settings.seed))
-        ):
+        with journal.following(journal.Thread(journal.Step(number, self.run.settings.seed))):
             try:
                 yield
             except Refused as refusal:
@@ -230,29 +210,18 @@ class Algorithm(ABC):
 
     # Proposing
 
-    async def ask(
-        self, prompt: str, *, system: str = "", worker: Agent | None = None
-    ) -> str:
+    async def ask(self, prompt: str, *, system: str = "", worker: Agent | None = None) -> str:
         """The worker's reply. Raises `Refused` if the call failed or the reply was cut off."""
         return await self.proposals.ask(worker or self.worker, prompt, system)
 
     async def edit(
-        self,
-        parent: Snapshot,
-        prompt: str,
-        *,
-        system: str = "",
-        worker: Agent | None = None,
+        self, parent: Snapshot, prompt: str, *, system: str = "", worker: Agent | None = None
     ) -> tuple[Snapshot, str]:
         """Let the worker edit a checkout. Returns the draft, and the worker's account of it."""
-        changes, reply = await self.proposals.edit(
-            worker or self.worker, parent, prompt, system
-        )
+        changes, reply = await self.proposals.edit(worker or self.worker, parent, prompt, system)
         return checked(parent, lambda: parent.draft(changes)), reply.output
 
-    def draft(
-        self, parent: Snapshot, changes: Mapping[str, str | bytes | None]
-    ) -> Snapshot:
+    def draft(self, parent: Snapshot, changes: Mapping[str, str | bytes | None]) -> Snapshot:
         """The parent with files replaced. Raises `Refused` if that breaks a rule."""
         files = {path: as_content(path, new) for path, new in changes.items()}
         return checked(parent, lambda: parent.draft(files))
@@ -285,9 +254,7 @@ class Algorithm(ABC):
         trailers = {
             "Operator": operator,
             "Model": thread.step.model,
-            "Inspirations": ", ".join(
-                f"gen_{each.generation}" for each in inspirations
-            ),
+            "Inspirations": ", ".join(f"gen_{each.generation}" for each in inspirations),
             "Step": key,
         }
         self.proposals.bore_fruit()
@@ -305,11 +272,7 @@ class Algorithm(ABC):
     # Judging
 
     async def evaluate(
-        self,
-        snapshot: Snapshot,
-        tasks: Sequence[Task] | None = None,
-        *,
-        samples: int | None = None,
+        self, snapshot: Snapshot, tasks: Sequence[Task] | None = None, *, samples: int | None = None
     ) -> Results:
         """Score a snapshot: by default on `selection_tasks`. A program runs once for all tasks."""
         tasks = self.selection_tasks if tasks is None else tasks
@@ -324,13 +287,9 @@ class Algorithm(ABC):
         score = results.score
         return float("-inf") if score is None else self.run.settings.fitness(score)
 
-    def evidence(
-        self, results: Results | Iterable[Trajectory], limit: int = 24_000
-    ) -> str:
+    def evidence(self, results: Results | Iterable[Trajectory], limit: int = 24_000) -> str:
         """Attempts as text for a prompt, within `limit` characters. Private metrics stay out."""
-        trajectories = (
-            results.trajectories if isinstance(results, Results) else tuple(results)
-        )
+        trajectories = results.trajectories if isinstance(results, Results) else tuple(results)
         return prompts.evidence(trajectories, limit)
 
     def record(self, candidate: Snapshot, results: Results, decision: str = "") -> None:
@@ -345,9 +304,7 @@ class Algorithm(ABC):
             decision=decision,
         )
 
-    def promote(
-        self, candidate: Snapshot, results: Results, *, force: bool = False
-    ) -> bool:
+    def promote(self, candidate: Snapshot, results: Results, *, force: bool = False) -> bool:
         """Make a candidate the leader if it beats the present one. Ties go to the earlier."""
         rank = self.fitness(results), -(candidate.generation or 0)
         if not force and self._leader_rank is not None and rank <= self._leader_rank:

@@ -8,24 +8,15 @@ from germline.evolve.errors import Refused, SetupError
 from germline.store import Access, MergeConflict, Snapshot, StoreError
 
 
-def scope_for(
-    start: Snapshot, evolves: Set[str], observes: Set[str]
-) -> dict[str, Access]:
+def scope_for(start: Snapshot, evolves: Set[str], observes: Set[str]) -> dict[str, Access]:
     """What an algorithm asks for, within what the user allows."""
 
     def access(component: str, allowed: Access) -> Access:
         if allowed == "rw" and {"*", component} & evolves:
             return "rw"
-        return (
-            "r"
-            if allowed != "none" and {"*", component} & {*evolves, *observes}
-            else "none"
-        )
+        return "r" if allowed != "none" and {"*", component} & {*evolves, *observes} else "none"
 
-    scope = {
-        component: access(component, allowed)
-        for component, allowed in start.scope.items()
-    }
+    scope = {component: access(component, allowed) for component, allowed in start.scope.items()}
     if "rw" not in scope.values():
         wanted = "any component" if "*" in evolves else " or ".join(sorted(evolves))
         editable = [name for name, allowed in start.scope.items() if allowed == "rw"]

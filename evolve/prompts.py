@@ -26,13 +26,9 @@ def _environment(owner: type) -> "jinja2.Environment":
     """Looks beside the class's module, then beside its bases', so a subclass can replace one."""
     import jinja2
 
-    classes = [
-        each for each in owner.__mro__ if hasattr(inspect.getmodule(each), "__file__")
-    ]
+    classes = [each for each in owner.__mro__ if hasattr(inspect.getmodule(each), "__file__")]
     environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(
-            [Path(inspect.getfile(each)).parent for each in classes]
-        ),
+        loader=jinja2.FileSystemLoader([Path(inspect.getfile(each)).parent for each in classes]),
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,

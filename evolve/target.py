@@ -23,9 +23,7 @@ class Target:
 
 def scored_tasks(results: Results) -> tuple[Task, ...]:
     """The tasks that a program's evaluator gave scores of their own."""
-    task_ids = {
-        task_id for attempt in results.trajectories for task_id in attempt.task_scores
-    }
+    task_ids = {task_id for attempt in results.trajectories for task_id in attempt.task_scores}
     return tuple(Task(task_id=task_id) for task_id in sorted(task_ids))
 
 
@@ -53,6 +51,4 @@ def _attempt(evaluation: Trajectory, task: Task, *, first: bool) -> Trajectory:
     if task.task_id not in evaluation.task_scores:
         reason = f"the evaluator gave no score for the task {task.task_id!r}"
         return Trajectory(task=task, status="incorrect", error_message=reason)
-    return attempt.model_copy(
-        update={"task": task, "score": evaluation.task_scores[task.task_id]}
-    )
+    return attempt.model_copy(update={"task": task, "score": evaluation.task_scores[task.task_id]})

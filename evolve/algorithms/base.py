@@ -52,9 +52,7 @@ def best_first(candidates: Iterable[Scored]) -> list[Scored]:
     return sorted(candidates, key=lambda each: each.rank, reverse=True)
 
 
-def roulette(
-    random: Random, items: Sequence[T], weights: Iterable[float], k: int
-) -> list[T]:
+def roulette(random: Random, items: Sequence[T], weights: Iterable[float], k: int) -> list[T]:
     """Draw with replacement by weight, or evenly if no weight is above zero."""
     shares = [max(0.0, weight) for weight in weights]
     return random.choices(items, shares if any(shares) else None, k=k)
@@ -81,14 +79,10 @@ class TaskAlgorithm(Algorithm):
                 "For a program with an evaluator, use islands or gepa."
             )
         if self.run.settings.minimize:
-            raise SetupError(
-                f"{name} cannot minimize: a benchmark scores a failed attempt as 0"
-            )
+            raise SetupError(f"{name} cannot minimize: a benchmark scores a failed attempt as 0")
         for split in splits:
             if not getattr(self.benchmark, split):
-                raise SetupError(
-                    f"{name} needs {split} tasks, but benchmark.splits.{split} is 0"
-                )
+                raise SetupError(f"{name} needs {split} tasks, but benchmark.splits.{split} is 0")
         self.require_worker()
 
     def require_worker(self) -> None:
@@ -103,9 +97,7 @@ class TaskAlgorithm(Algorithm):
         if self._epoch is None or self._epoch[0] != epoch:
             random = Random(f"{self.run.settings.seed}/epoch-{epoch}")
             self._epoch = epoch, random.sample(self.train, len(self.train))
-        return (self._epoch[1] if shuffle else self.train)[
-            index * size : (index + 1) * size
-        ]
+        return (self._epoch[1] if shuffle else self.train)[index * size : (index + 1) * size]
 
     @contextmanager
     def step(self) -> Iterator[None]:
@@ -125,20 +117,23 @@ class TaskAlgorithm(Algorithm):
     async def try_each(self, work: Iterable[Awaitable[T]]) -> list[T | None]:
         """Like `gather`, but a refusal gives None. Only if all are refused is the step refused."""
 
-        async def attempt(awaitable: Awaitable[T]) -> T | Refused:
+        async def attempt(awaitable: Awaitable[T]) -> tuple[T | None, str | None]:
             try:
-                return await awaitable
+                return await awaitable, None
+            except Duplicate as duplicate:
+                self.pass_over(str(duplicate))
+                return None, None
             except Refused as refusal:
-                return refusal
+                return None, str(refusal)
 
         outcomes = await self.gather(map(attempt, work))
-        refusals = [each for each in outcomes if isinstance(each, Refused)]
-        fatal = refusals.pop() if 0 < len(refusals) == len(outcomes) else None
-        for refusal in refusals:
-            self.pass_over(str(refusal))
-        if fatal:
-            raise fatal
-        return [None if isinstance(each, Refused) else each for each in outcomes]
+        reasons = [reason for _, reason in outcomes if reason is not None]
+        last = reasons.pop() if 0 < len(reasons) == len(outcomes) else None
+        for reason in reasons:
+            self.pass_over(reason)
+        if last is not None:
+            raise Refused(last)
+        return [value for value, _ in outcomes]
 
     async def score(self, candidate: Snapshot, decision: str = "") -> Scored:
         """Evaluate a candidate on `selection_tasks`, record that, and let it lead if it is best."""
@@ -151,15 +146,11 @@ class TaskAlgorithm(Algorithm):
         """What `score` once found, unless that was under another evaluator."""
         row = read_candidate(self.run.store, candidate)
         stands = row.evaluator == self.target.executor.fingerprint
-        return (
-            self.run.settings.fitness(row.score)
-            if stands and row.score is not None
-            else None
-        )
+        return self.run.settings.fitness(row.score) if stands and row.score is not None else None
 
     async def recall_members(self) -> list[Scored]:
-        """The members, or else the start, scored by the present evaluator."""
-        members = dict.fromkeys(self.members.values()) or [self.start]
+        """The members and the leader, best first, scored by the present evaluator."""
+        members = dict.fromkeys([*self.members.values(), self.leader])
         return best_first(await self.gather(map(self.score, members)))
 
     def keep(self, group: str, population: Iterable[Scored]) -> None:
@@ -170,7 +161,5 @@ class TaskAlgorithm(Algorithm):
                 del newcomers[member]
             else:
                 del self.members[name]
-        free = (
-            name for slot in count() if (name := f"{group}/{slot}") not in self.members
-        )
+        free = (name for slot in count() if (name := f"{group}/{slot}") not in self.members)
         self.members.update(zip(free, newcomers, strict=False))

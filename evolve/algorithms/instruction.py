@@ -29,17 +29,13 @@ class InstructionAlgorithm(TaskAlgorithm):
         path = self.instruction_file
         if self.start.access(path) != "rw":
             components = " or ".join(sorted(self.evolve_scope))
-            raise SetupError(
-                f"the instruction file {path} is no editable part of {components}"
-            )
+            raise SetupError(f"the instruction file {path} is no editable part of {components}")
         file = self.start.files.get(path)
         if file and (file.is_link or as_text(file.content) is None):
             raise SetupError(f"the instruction file {path} is not a UTF-8 text file")
         try:
             if len(regions(file_text(self.start, path))) > 1:
-                raise SetupError(
-                    f"the instruction file {path} has more than one EVOLVE-BLOCK"
-                )
+                raise SetupError(f"the instruction file {path} has more than one EVOLVE-BLOCK")
         except EditError as error:
             raise SetupError(f"{path}, {error}") from None
 
@@ -63,18 +59,12 @@ class InstructionAlgorithm(TaskAlgorithm):
         before, _, after = self._parts(parent)
         original = self.instruction(self.start)
         # The start's own spacing must not make its text look new.
-        text = (
-            original
-            if text.strip() == original.strip()
-            else text.removesuffix("\n") + "\n"
-        )
+        text = original if text.strip() == original.strip() else text.removesuffix("\n") + "\n"
         return self.draft(parent, {self.instruction_file: before + text + after})
 
     async def rewrite(self, parent: Snapshot, prompt: str) -> Snapshot:
         """Draft the parent with the `<instruction>` block of the worker's reply."""
-        return self.with_instruction(
-            parent, text_in(await self.ask(prompt), "instruction")
-        )
+        return self.with_instruction(parent, text_in(await self.ask(prompt), "instruction"))
 
     def subject(self, draft: Snapshot) -> str:
         """A commit's subject: how its instruction begins."""
@@ -86,8 +76,4 @@ class InstructionAlgorithm(TaskAlgorithm):
             return "", text, ""
         lines, region = text.split("\n"), marked[0]
         before, inside = lines[: region.start], lines[region.start : region.stop]
-        return (
-            "\n".join([*before, ""]),
-            "\n".join([*inside, ""]),
-            "\n".join(lines[region.stop :]),
-        )
+        return ("\n".join([*before, ""]), "\n".join([*inside, ""]), "\n".join(lines[region.stop :]))

@@ -25,6 +25,4 @@ def record_in(reply: str, kind: type[Record]) -> Record:
     except ValidationError as invalid:
         error = invalid.errors()[0]
         where = ".".join(map(str, error["loc"])) or "the top level"
-        raise Refused(
-            f"the reply's JSON is malformed at {where}: {error['msg']}"
-        ) from None
+        raise Refused(f"the reply's JSON is malformed at {where}: {error['msg']}") from None

@@ -64,22 +64,20 @@ class Ace(InstructionAlgorithm):
             self.evaluate(self.get(generation), self._batch(number))
             for number, generation in enumerate(state.first_met_by)
         )
-        self._first_attempts = [
-            attempt for results in met for attempt in results.trajectories
-        ]
+        self._first_attempts = [attempt for results in met for attempt in results.trajectories]
         last = params.num_epochs * self.batches_per_epoch(params.batch_size)
         last = last if params.max_steps is None else min(last, params.max_steps)
         try:
             while state.batches < last:
                 if self.online or state.batches % params.eval_steps == 0:
                     await self._take_stock()
+                if not self.online and not self._steps.interrupted:
+                    self._save_for_dev()
                 with self.step():
                     state.batches += 1
                     await self._learn(self._batch(state.batches - 1))
         except BudgetReached:
-            await (
-                self._take_stock()
-            )  # Or all that was learnt since the last time would be lost.
+            await self._take_stock()  # Or all that was learnt since the last time would be lost.
             raise
         await self._take_stock()
         return self.leader
@@ -94,13 +92,9 @@ class Ace(InstructionAlgorithm):
         before = Playbook.parse(self.instruction(current))
         reflection = await self._reflect(before, results)
         for _ in range(params.max_reflection_rounds - 1):
-            if all(map(self._succeeded, results.trajectories)) or any(
-                task.env for task in batch
-            ):
+            if all(map(self._succeeded, results.trajectories)) or any(task.env for task in batch):
                 break
-            results = await self.evaluate(
-                current, [self._hinted(t, reflection) for t in batch]
-            )
+            results = await self.evaluate(current, [self._hinted(t, reflection) for t in batch])
             try:
                 reflection = await self._reflect(before, results)
             except Refused as refusal:
@@ -116,15 +110,9 @@ class Ace(InstructionAlgorithm):
                 state.declined = [*state.declined, str(refusal)][-REASONS_SHOWN:]
                 self.pass_over(f"the curator's proposal was declined: {refusal}")
         if playbook != before:
-            subject = (
-                f"Add {additions} to the playbook"
-                if additions
-                else "Count the bullets' tags"
-            )
+            subject = f"Add {additions} to the playbook" if additions else "Count the bullets' tags"
             draft = self.with_instruction(current, str(playbook))
-            child = self.commit(
-                draft, f"{subject}\n\n{reflection.diagnosis}", operator="curate"
-            )
+            child = self.commit(draft, f"{subject}\n\n{reflection.diagnosis}", operator="curate")
             self.record(child, Results(), "adopted")
             self.members["current"] = child
 
@@ -145,9 +133,7 @@ class Ace(InstructionAlgorithm):
             diagnoses="\n\n".join(diagnoses),
             declined=state.declined,
         )
-        additions = playbook.novel(
-            record_in(await self.ask(prompt), Curation).additions
-        )
+        additions = playbook.novel(record_in(await self.ask(prompt), Curation).additions)
         if len(additions) > params.edit_budget:
             raise Refused(
                 f"it adds {len(additions)} bullets, over the {params.edit_budget} allowed"
@@ -155,9 +141,7 @@ class Ace(InstructionAlgorithm):
         for addition in additions:
             playbook = playbook.adding(addition)
         if additions and playbook.tokens > params.playbook_token_budget:
-            raise Refused(
-                f"it takes the playbook past {params.playbook_token_budget} tokens"
-            )
+            raise Refused(f"it takes the playbook past {params.playbook_token_budget} tokens")
         return playbook, len(additions)
 
     async def _take_stock(self) -> None:
@@ -166,22 +150,24 @@ class Ace(InstructionAlgorithm):
             await self.score(self.current)
         elif self._first_attempts:
             results = Results(tuple(self._first_attempts))
-            self.record(
-                self.current,
-                results,
-                "adopted; the score is that of all first attempts",
-            )
+            self.record(self.current, results, "adopted; the score is that of all first attempts")
             self.promote(self.current, results, force=True)
         self.save_members()
+
+    def _save_for_dev(self) -> None:
+        """End the search unless the budget covers another batch and then a scoring on dev."""
+        params, meter = self.params, self.run.meter
+        rounds = params.max_reflection_rounds
+        rollouts = self.run.settings.samples * (rounds * params.batch_size + len(self.dev))
+        calls = rollouts * meter.spent.usage.calls // max(1, meter.spent.evaluations) + rounds + 1
+        if reason := meter.reached(evaluations_needed=rollouts, calls_in_flight=calls):
+            raise BudgetReached(reason)
 
     def _batch(self, number: int) -> Sequence[Task]:
         return self.batch(number, self.params.batch_size, shuffle=not self.online)
 
     def _succeeded(self, attempt: Trajectory) -> bool:
-        return (
-            attempt.status == "ok"
-            and (attempt.score or 0.0) >= self.params.success_threshold
-        )
+        return attempt.status == "ok" and (attempt.score or 0.0) >= self.params.success_threshold
 
     def _hinted(self, task: Task, reflection: Reflection) -> Task:
         """Outcomes are cached by task id, so a changed question needs an id of its own."""

@@ -12,19 +12,9 @@ from germline.evolve.algorithms.replies import Words
 
 MARKER = "<!-- playbook -->"
 PREAMBLE = "# Playbook\n\nLessons from earlier tasks, with how often each has helped and harmed.\n"
-SECTIONS = (
-    "strategies",
-    "formulas",
-    "code",
-    "mistakes",
-    "heuristics",
-    "context clues",
-    "other",
-)
+SECTIONS = ("strategies", "formulas", "code", "mistakes", "heuristics", "context clues", "other")
 
-_BULLET = re.compile(
-    r"^- \[b(\d{1,9})\] helpful=(\d{1,9}) harmful=(\d{1,9}) :: (.*)$", re.M
-)
+_BULLET = re.compile(r"^- \[b(\d{1,9})\] helpful=(\d{1,9}) harmful=(\d{1,9}) :: (.*)$", re.M)
 
 
 class Addition(BaseModel):
@@ -58,10 +48,7 @@ class Playbook:
         def count(bullet: re.Match[str]) -> str:
             number, helpful, harmful, content = bullet.groups()
             tag = tags.get(f"b{number}", "").strip().lower()
-            counts = (
-                int(helpful) + (tag == "helpful"),
-                int(harmful) + (tag == "harmful"),
-            )
+            counts = (int(helpful) + (tag == "helpful"), int(harmful) + (tag == "harmful"))
             return _line(number, *counts, content)
 
         return replace(self, text=_BULLET.sub(count, self.text))
@@ -83,14 +70,10 @@ class Playbook:
             text = f"\n{PREAMBLE}"
         section = " ".join(addition.section.lower().replace("_", " ").split())
         heading = f"## {section if section in SECTIONS else 'other'}"
-        number = (
-            max((int(bullet[1]) for bullet in _BULLET.finditer(text)), default=0) + 1
-        )
+        number = max((int(bullet[1]) for bullet in _BULLET.finditer(text)), default=0) + 1
         bullet = _line(str(number), 0, 0, " ".join(addition.content.split()))
         # A section runs from its heading to the last line of text before the next one.
-        if found := re.search(
-            rf"^{heading}\r?$(?:\s*\n(?!## )[^\n]*\S\r?)*", text, re.M
-        ):
+        if found := re.search(rf"^{heading}\r?$(?:\s*\n(?!## )[^\n]*\S\r?)*", text, re.M):
             text = f"{text[: found.end()]}\n{bullet}{text[found.end() :]}"
         else:
             text = f"{text.rstrip()}\n\n{heading}\n{bullet}\n"

@@ -49,7 +49,7 @@ class Ahe(TaskAlgorithm):
         if not self.worker.can_edit:
             raise SetupError(
                 f"Ahe needs a worker that edits files, and {self.worker.name} only answers. "
-                "Give it an agent: --set worker.agent=miniagent"
+                "Give it an agent: --set worker=miniagent"
             )
 
     async def evolve(self) -> Snapshot:
@@ -64,9 +64,7 @@ class Ahe(TaskAlgorithm):
                 try:
                     await self._improve(self.current, results)
                 except Refused as refusal:
-                    self.state.refusals = [*self.state.refusals, str(refusal)][
-                        -REFUSALS_SHOWN:
-                    ]
+                    self.state.refusals = [*self.state.refusals, str(refusal)][-REFUSALS_SHOWN:]
                     raise
         return self.leader
 
@@ -82,9 +80,7 @@ class Ahe(TaskAlgorithm):
             refusals=self.state.refusals,
             limit=self.params.max_evidence_chars,
         )
-        system = self.render(
-            "system", scope=parent.scope, components=parent.rules.components
-        )
+        system = self.render("system", scope=parent.scope, components=parent.rules.components)
         draft, account = await self.edit(parent, prompt, system=system)
         if not (paths := parent.changed_paths(draft)):
             raise Refused("no file was changed")
@@ -107,16 +103,12 @@ class Ahe(TaskAlgorithm):
             reply = await self.ask(
                 self.render("diagnose", evidence=self.evidence([attempt], limit))
             )
-            heading = (
-                f"## {attempt.task and attempt.task.task_id}, scored {attempt.score:g}"
-            )
+            heading = f"## {attempt.task and attempt.task.task_id}, scored {attempt.score:g}"
             return f"{heading}\n{clip(reply.strip(), limit // len(attempts))}"
 
         diagnoses = overview = ""
         try:
-            diagnoses = "\n\n".join(
-                filter(None, await self.try_each(map(diagnose, attempts)))
-            )
+            diagnoses = "\n\n".join(filter(None, await self.try_each(map(diagnose, attempts))))
             overview = await self.ask(self.render("overview", diagnoses=diagnoses))
         except Refused as refusal:
             self.pass_over(str(refusal))
@@ -138,6 +130,5 @@ class Ahe(TaskAlgorithm):
         return {
             path: texts.get(path)
             for path in parent.changed_paths(version)
-            if path in texts
-            or (path not in parent.files and parent.access(path) != "none")
+            if path in texts or (path not in parent.files and parent.access(path) != "none")
         }

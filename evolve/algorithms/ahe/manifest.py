@@ -13,9 +13,7 @@ Verdict = Literal["HARMFUL", "MIXED", "EFFECTIVE", "PARTIALLY_EFFECTIVE", "INEFF
 
 
 class Impact(BaseModel):
-    model_config = ConfigDict(
-        coerce_numbers_to_str=True
-    )  # A task's id may look like a number.
+    model_config = ConfigDict(coerce_numbers_to_str=True)  # A task's id may look like a number.
 
     fix_tasks: list[str] | None = None
     risk_tasks: list[str] | None = None
@@ -51,9 +49,7 @@ class Manifest(BaseModel):
             "changed but not in the manifest": set(paths) - declared,
             "in the manifest but not changed": declared - set(paths),
         }
-        if found := [
-            f"{fault}: {', '.join(sorted(at))}" for fault, at in faults.items() if at
-        ]:
+        if found := [f"{fault}: {', '.join(sorted(at))}" for fault, at in faults.items() if at]:
             raise Refused("; ".join(found))
         return self.model_copy(update={"changes": changes, "predicted_impact": None})
 
@@ -70,21 +66,15 @@ class Review(BaseModel):
     def __str__(self) -> str:
         parts = [f"{path} {verdict}" for path, verdict in self.verdicts]
         if self.unattributed_regressions:
-            parts.append(
-                f"unattributed_regressions: {' '.join(self.unattributed_regressions)}"
-            )
+            parts.append(f"unattributed_regressions: {' '.join(self.unattributed_regressions)}")
         return ", ".join(parts)
 
 
-def review(
-    manifest: Manifest, before: Mapping[str, float], after: Mapping[str, float]
-) -> Review:
+def review(manifest: Manifest, before: Mapping[str, float], after: Mapping[str, float]) -> Review:
     fixed = {task for task in before if before[task] <= 0 < after[task]}
     broken = {task for task in before if after[task] <= 0 < before[task]}
     changes = manifest.changes or []
-    named = {
-        task for c in changes for task in (*(c.fix_tasks or ()), *(c.risk_tasks or ()))
-    }
+    named = {task for c in changes for task in (*(c.fix_tasks or ()), *(c.risk_tasks or ()))}
     return Review(
         manifest=manifest,
         fixed=sorted(fixed),

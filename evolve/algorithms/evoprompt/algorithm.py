@@ -7,12 +7,7 @@ from typing import Literal, Self
 from pydantic import BaseModel, Field, NonNegativeInt, model_validator
 
 from germline.evolve.algorithms.base import Scored
-from germline.evolve.algorithms.evoprompt.selection import (
-    Selection,
-    couples,
-    donors,
-    top,
-)
+from germline.evolve.algorithms.evoprompt.selection import Selection, couples, donors, top
 from germline.evolve.algorithms.instruction import InstructionAlgorithm
 from germline.evolve.candidates import Duplicate
 from germline.evolve.results import Task
@@ -72,29 +67,20 @@ class EvoPrompt(InstructionAlgorithm):
                 children, survivors = await self._generation(population)
                 self._record_fates(children, survivors, population)
                 population = survivors
-                self.members.update(
-                    zip(slots, (each.snapshot for each in survivors), strict=True)
-                )
+                self.members.update(zip(slots, (each.snapshot for each in survivors), strict=True))
         return self.leader
 
-    async def _generation(
-        self, population: list[Scored]
-    ) -> tuple[list[Scored], list[Scored]]:
+    async def _generation(self, population: list[Scored]) -> tuple[list[Scored], list[Scored]]:
         """The children, and the next population."""
         params = self.params
         if not self.state.founded:
             self.state.founded = True
             first, *others = population
-            children = await self._breed(
-                "paraphrase", [Mating([first]) for _ in others]
-            )
+            children = await self._breed("paraphrase", [Mating([first]) for _ in others])
             return children, [first, *children]
         self.state.steps += 1
         if params.variant == "ga":
-            matings = [
-                Mating(pair)
-                for pair in couples(population, params.selection, self.random)
-            ]
+            matings = [Mating(pair) for pair in couples(population, params.selection, self.random)]
             children = await self._breed("cross", matings)
             if params.survivor_selection == "standard":
                 return children, children
@@ -102,9 +88,7 @@ class EvoPrompt(InstructionAlgorithm):
         best, matings = await self.score(self.leader), []
         for slot, occupant in enumerate(population):
             a, b, c = donors(population, slot, self.random)
-            matings.append(
-                Mating([occupant, c if params.donor_random else best], [a, b])
-            )
+            matings.append(Mating([occupant, c if params.donor_random else best], [a, b]))
         trials = await self._breed("differential", matings)
         pairs = zip(population, trials, strict=True)
         return trials, [new if new.fitness > old.fitness else old for old, new in pairs]
@@ -113,10 +97,7 @@ class EvoPrompt(InstructionAlgorithm):
         """One child for each mating. Where the worker gives none, the first parent stands in."""
 
         async def request(mating: Mating) -> Snapshot:
-            texts = [
-                self.instruction(e.snapshot)
-                for e in (*mating.parents, *mating.inspirations)
-            ]
+            texts = [self.instruction(e.snapshot) for e in (*mating.parents, *mating.inspirations)]
             return await self.rewrite(
                 mating.parents[0].snapshot, self.render(operator, texts=texts)
             )
@@ -137,24 +118,13 @@ class EvoPrompt(InstructionAlgorithm):
                 child = duplicate.original
             return await self.score(child)
 
-        return await self.gather(
-            map(bear, matings, await self.try_each(map(request, matings)))
-        )
+        return await self.gather(map(bear, matings, await self.try_each(map(request, matings))))
 
     def _record_fates(
-        self,
-        children: Sequence[Scored],
-        survivors: Sequence[Scored],
-        elders: Sequence[Scored],
+        self, children: Sequence[Scored], survivors: Sequence[Scored], elders: Sequence[Scored]
     ) -> None:
-        living, known = (
-            {each.generation for each in group} for group in (survivors, elders)
-        )
+        living, known = ({each.generation for each in group} for group in (survivors, elders))
         for child in children:
             if child.generation not in known:
-                fate = (
-                    "joined the population"
-                    if child.generation in living
-                    else "outscored"
-                )
+                fate = "joined the population" if child.generation in living else "outscored"
                 self.record(child.snapshot, child.results, fate)

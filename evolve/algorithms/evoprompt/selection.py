@@ -14,10 +14,7 @@ def couples(
 ) -> list[list[Scored]]:
     """Two parents for each slot."""
     if selection == "tournament":
-        return [
-            [best_first(random.sample(population, 2))[0] for _ in range(2)]
-            for _ in population
-        ]
+        return [[best_first(random.sample(population, 2))[0] for _ in range(2)] for _ in population]
     if selection == "wheel":
         weights = (each.fitness for each in population)
         population = roulette(random, population, weights, k=len(population))

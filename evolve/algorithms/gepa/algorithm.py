@@ -51,12 +51,8 @@ class Gepa(TaskAlgorithm):
     @cached_property
     def modules(self) -> list[str]:
         named = self.target.instruction_file
-        absent = (
-            named and named not in self.start.files and self.start.access(named) == "rw"
-        )
-        return sorted(
-            [*self.read(self.start, "rw"), *([named] if named and absent else [])]
-        )
+        absent = named and named not in self.start.files and self.start.access(named) == "rw"
+        return sorted([*self.read(self.start, "rw"), *([named] if named and absent else [])])
 
     def check(self) -> None:
         if self.benchmark:
@@ -64,9 +60,7 @@ class Gepa(TaskAlgorithm):
             self._allowance()
         self.require_worker()
         if not self.modules:
-            raise SetupError(
-                "Gepa rewrites text files, but the target has no editable one"
-            )
+            raise SetupError("Gepa rewrites text files, but the target has no editable one")
 
     async def evolve(self) -> Snapshot:
         await self.baseline()
@@ -90,39 +84,25 @@ class Gepa(TaskAlgorithm):
         batch = self._minibatch()
         before = await self._run(parent.snapshot, batch)
         if params.skip_perfect_score and self._is_perfect(before):
-            return self.pass_over(
-                f"gen_{parent.generation} is perfect on the minibatch"
-            )
+            return self.pass_over(f"gen_{parent.generation} is perfect on the minibatch")
 
         modules = self._take_modules(parent)
-        texts = await self.try_each(
-            self._reflect(parent, path, before) for path in modules
-        )
-        changes = {
-            path: text for path, text in zip(modules, texts, strict=True) if text
-        }
+        texts = await self.try_each(self._reflect(parent, path, before) for path in modules)
+        changes = {path: text for path, text in zip(modules, texts, strict=True) if text}
         draft = self.draft(parent.snapshot, changes)
         child = self.commit(draft, f"Rewrite {', '.join(changes)}", operator="reflect")
 
         after = await self._run(child, batch)
         old, new = self.fitness(before), self.fitness(after)
-        passed = (
-            new > old
-            if params.acceptance_criterion == "strict_improvement"
-            else new >= old
-        )
-        reason = (
-            f"{_shown(after)} on the minibatch against its parent's {_shown(before)}"
-        )
+        passed = new > old if params.acceptance_criterion == "strict_improvement" else new >= old
+        reason = f"{_shown(after)} on the minibatch against its parent's {_shown(before)}"
         if await self._admit(child, [parent], after, passed, reason):
             self.state.rollouts += len(self.dev)
             self.state.credits += 1
             self.state.merge_due = True
         return None
 
-    async def _reflect(
-        self, parent: Member, path: str, results: Results
-    ) -> str | bytes | None:
+    async def _reflect(self, parent: Member, path: str, results: Results) -> str | bytes | None:
         """A module's new content."""
         text = file_text(parent.snapshot, path)
         as_code = not self.benchmark or bool(regions(text))
@@ -135,9 +115,7 @@ class Gepa(TaskAlgorithm):
         )
         reply = await self.ask(prompt)
         if as_code:
-            edit = apply_reply(
-                reply, {path: text.encode()}, may_create=lambda path: False
-            )
+            edit = apply_reply(reply, {path: text.encode()}, may_create=lambda path: False)
             return edit.changes[path]
         new = text_in(reply, "instruction")
         return text if new == text.strip() else f"{new}\n"
@@ -151,9 +129,7 @@ class Gepa(TaskAlgorithm):
         results = await self._run(child, tasks)
         parents = [merge.first, merge.second]
         scores = self._per_task(results)
-        bar = max(
-            fsum(each.per_task[task.task_id] for task in tasks) for each in parents
-        )
+        bar = max(fsum(each.per_task[task.task_id] for task in tasks) for each in parents)
         passed = fsum(scores.values()) >= bar
         reason = f"{'reached' if passed else 'below'} its better parent on {len(tasks)} dev tasks"
         if await self._admit(child, parents, results, passed, reason):
@@ -180,47 +156,30 @@ class Gepa(TaskAlgorithm):
             draft = self.draft(first, merge.combine(self.modules, self.random))
             message = f"Merge gen_{second.generation} into gen_{first.generation}"
             try:
-                return merge, self.commit(
-                    draft, message, operator="merge", other_parents=[second]
-                )
+                return merge, self.commit(draft, message, operator="merge", other_parents=[second])
             except Duplicate as duplicate:
                 self.pass_over(str(duplicate))
         return None
 
     async def _admit(
-        self,
-        child: Snapshot,
-        parents: Sequence[Member],
-        screen: Results,
-        passed: bool,
-        reason: str,
+        self, child: Snapshot, parents: Sequence[Member], screen: Results, passed: bool, reason: str
     ) -> bool:
         """Score a child that passed its screen on all of dev, and add it to the pool."""
         passed = passed and screen.score is not None
         # A program's whole score is known already, and a new best is never thrown away.
-        if (
-            not passed
-            and isinstance(screen, Slice)
-            and self.promote(child, screen.whole)
-        ):
+        if not passed and isinstance(screen, Slice) and self.promote(child, screen.whole):
             passed, reason = True, "the best score so far"
         if not passed:
             self.record(child, screen, f"screened out: {reason}")
             return False
         member = self._member(await self.score(child, f"admitted: {reason}"))
         state, pool = self.state, self._pool
-        state.cursors[member.generation] = max(
-            self._cursor(parent) for parent in parents
-        )
+        state.cursors[member.generation] = max(self._cursor(parent) for parent in parents)
         pool.add(member)
         self.keep("pool", pool.members)
         living = {each.generation for each in pool.members}
-        state.cursors = {
-            each: cursor for each, cursor in state.cursors.items() if each in living
-        }
-        state.tried = [
-            each for each in state.tried if {each.first, each.second} <= living
-        ]
+        state.cursors = {each: cursor for each, cursor in state.cursors.items() if each in living}
+        state.tried = [each for each in state.tried if {each.first, each.second} <= living]
         return True
 
     def _take_modules(self, parent: Member) -> list[str]:
@@ -239,9 +198,7 @@ class Gepa(TaskAlgorithm):
         state.minibatches += 1
         while len(batch) < size:
             others = (task for task in self.train if task not in batch)
-            batch.append(
-                task := min(others, key=lambda each: state.padding.get(each.task_id, 0))
-            )
+            batch.append(task := min(others, key=lambda each: state.padding.get(each.task_id, 0)))
             state.padding[task.task_id] = state.padding.get(task.task_id, 0) + 1
         return batch
 
@@ -253,9 +210,7 @@ class Gepa(TaskAlgorithm):
         """The rollouts, at one sample each, that remain once the start is scored."""
         dev, samples = len(self.dev), self.run.settings.samples
         iteration = 2 * self._batch_size + dev
-        budget = self.params.max_metric_calls or samples * max(
-            100, dev + 10 * iteration
-        )
+        budget = self.params.max_metric_calls or samples * max(100, dev + 10 * iteration)
         if budget < (least := samples * (dev + iteration)):
             raise SetupError(
                 f"algorithm.max_metric_calls is {budget}, but scoring the start and one "
@@ -269,24 +224,15 @@ class Gepa(TaskAlgorithm):
 
     def _is_perfect(self, results: Results) -> bool:
         # Equality, since a score past the perfect one shows that the scale has no such end.
-        perfect = all(
-            each.score == self.params.perfect_score for each in results.trajectories
-        )
+        perfect = all(each.score == self.params.perfect_score for each in results.trajectories)
         return perfect and not self.run.settings.minimize
 
     def _member(self, scored: Scored) -> Member:
-        results = (
-            scored.results if self.benchmark else Slice.of(scored.results, self.dev)
-        )
-        return Member(
-            scored.snapshot, scored.results, scored.fitness, self._per_task(results)
-        )
+        results = scored.results if self.benchmark else Slice.of(scored.results, self.dev)
+        return Member(scored.snapshot, scored.results, scored.fitness, self._per_task(results))
 
     def _per_task(self, results: Results) -> dict[str, float]:
-        return {
-            task: self.run.settings.fitness(score)
-            for task, score in results.per_task.items()
-        }
+        return {task: self.run.settings.fitness(score) for task, score in results.per_task.items()}
 
 
 def _shown(results: Results) -> str:

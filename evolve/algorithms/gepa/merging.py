@@ -32,34 +32,26 @@ class Merge:
 
     @property
     def generations(self) -> Tried:
-        return Tried(
-            self.first.generation, self.second.generation, self.ancestor.generation or 0
-        )
+        return Tried(self.first.generation, self.second.generation, self.ancestor.generation or 0)
 
     def combine(self, modules: Sequence[str], random: Random) -> dict[str, str]:
         """The modules that the second parent brings to the first."""
         changes = {}
         for path in modules:
             base, ours, theirs = self._versions(path)
-            if theirs not in (base, ours) and (
-                ours == base or self._second_prevails(random)
-            ):
+            if theirs not in (base, ours) and (ours == base or self._second_prevails(random)):
                 changes[path] = theirs
         return changes
 
     def is_promising(self, modules: Sequence[str]) -> bool:
         """Whether some module was changed by exactly one of the pair."""
         versions = map(self._versions, modules)
-        return any(
-            (ours == base) != (theirs == base) for base, ours, theirs in versions
-        )
+        return any((ours == base) != (theirs == base) for base, ours, theirs in versions)
 
     def screen(self, dev: Sequence[Task], random: Random) -> list[Task]:
         """Up to two tasks that each parent wins, then ties, then any."""
         ours, theirs = self.first.per_task, self.second.per_task
-        order = [
-            task for task in dev if task.task_id in ours and task.task_id in theirs
-        ]
+        order = [task for task in dev if task.task_id in ours and task.task_id in theirs]
         random.shuffle(order)
         won = [task for task in order if ours[task.task_id] > theirs[task.task_id]]
         lost = [task for task in order if ours[task.task_id] < theirs[task.task_id]]
@@ -89,16 +81,11 @@ def find_merge(
     lineage, mean = cache(_lineage), cache(recorded_fitness)
     pairs = (
         tuple(
-            sorted(
-                random.sample(range(len(survivors)), 2),
-                key=lambda i: survivors[i].generation,
-            )
+            sorted(random.sample(range(len(survivors)), 2), key=lambda i: survivors[i].generation)
         )
         for _ in range(TRIES)
     )
-    for first, second in (
-        (survivors[i], survivors[j]) for i, j in dict.fromkeys(pairs)
-    ):
+    for first, second in ((survivors[i], survivors[j]) for i, j in dict.fromkeys(pairs)):
         if len(first.per_task.keys() & second.per_task.keys()) < overlap_floor:
             continue
         common = lineage(first.snapshot) & lineage(second.snapshot)
@@ -107,14 +94,8 @@ def find_merge(
         merges, weights = [], []
         for ancestor in sorted(common, key=lambda each: each.generation or 0):
             merge, fitness = Merge(first, second, ancestor), mean(ancestor)
-            outgrown = fitness is not None and fitness <= min(
-                first.fitness, second.fitness
-            )
-            if (
-                outgrown
-                and merge.generations not in tried
-                and merge.is_promising(modules)
-            ):
+            outgrown = fitness is not None and fitness <= min(first.fitness, second.fitness)
+            if outgrown and merge.generations not in tried and merge.is_promising(modules):
                 merges.append(merge)
                 weights.append(fitness or 0.0)
         if merges:

@@ -31,22 +31,12 @@ class Pool:
 
     def add(self, newcomer: Member) -> None:
         scores, records = newcomer.per_task, self._records
-        broken = {
-            task
-            for task in scores
-            if task not in records or scores[task] > records[task]
-        }
+        broken = {task for task in scores if task not in records or scores[task] > records[task]}
         records.update((task, scores[task]) for task in broken)
-        fronts = {
-            generation: front - broken for generation, front in self._fronts.items()
-        }
-        fronts[newcomer.generation] = {
-            task for task in scores if scores[task] == records[task]
-        }
+        fronts = {generation: front - broken for generation, front in self._fronts.items()}
+        fronts[newcomer.generation] = {task for task in scores if scores[task] == records[task]}
 
-        ranked = sorted(
-            [*self.members, newcomer], key=lambda each: each.rank, reverse=True
-        )
+        ranked = sorted([*self.members, newcomer], key=lambda each: each.rank, reverse=True)
         uncovered, contenders = set(records), []
         for member in ranked:
             # The fronts on which no member outranks this one.
@@ -54,9 +44,7 @@ class Pool:
                 contenders.append((member, heads))
                 uncovered -= heads
         self.members = [member for member, _ in contenders]
-        self._fronts = {
-            each.generation: fronts[each.generation] for each in self.members
-        }
+        self._fronts = {each.generation: fronts[each.generation] for each in self.members}
 
         # From the lowest mean upward, prune whoever leaves no front empty.
         self.survivors, held = [], set[str]()

@@ -39,10 +39,7 @@ class Opro(InstructionAlgorithm):
             with self.step():
                 self.state.steps += 1
                 leader, prompt = history[0].snapshot, self._prompt(history)
-                requests = (
-                    self.rewrite(leader, prompt)
-                    for _ in range(self.params.num_candidates)
-                )
+                requests = (self.rewrite(leader, prompt) for _ in range(self.params.num_candidates))
                 drafts = filter(None, await self.try_each(requests))
                 children = filter(None, await self.try_each(map(self._try_out, drafts)))
                 # An entry that falls out of the best can never be shown again.
@@ -52,9 +49,7 @@ class Opro(InstructionAlgorithm):
 
     def _prompt(self, history: Sequence[Scored]) -> str:
         params, attempts = self.params, history[0].results.trajectories
-        examples = self.random.sample(
-            attempts, min(params.few_shot_size, len(attempts))
-        )
+        examples = self.random.sample(attempts, min(params.few_shot_size, len(attempts)))
         return self.render(
             "propose",
             examples=self.evidence(examples, params.max_evidence_chars),

@@ -8,13 +8,7 @@ from pydantic import BaseModel
 from germline.evolve.algorithms.base import TaskAlgorithm, chunks
 from germline.evolve.algorithms.replies import record_in, text_in
 from germline.evolve.algorithms.skillopt.parameters import SkillOptParameters
-from germline.evolve.algorithms.skillopt.patches import (
-    BEGIN,
-    Patch,
-    Ranking,
-    apply,
-    with_guidance,
-)
+from germline.evolve.algorithms.skillopt.patches import BEGIN, Patch, Ranking, apply, with_guidance
 from germline.evolve.errors import Refused
 from germline.evolve.results import Task, Trajectory
 from germline.store import Snapshot
@@ -81,16 +75,12 @@ class SkillOpt(TaskAlgorithm):
             if patch and patch.edits:
                 by_kind[kind].append(patch)
         failures, successes = await self.gather(map(self._reduce, by_kind.values()))
-        patch = await self._clip(
-            await self._merge([failures, successes], failures_first=True)
-        )
+        patch = await self._clip(await self._merge([failures, successes], failures_first=True))
         try:
             changes = apply(self.read(self.leader, "rw"), patch.edits)
             if not changes:
                 self.pass_over("the patch changes nothing")
-            elif not await self._gate(
-                changes, f"Patch {', '.join(changes)}\n\n{patch}", "patch"
-            ):
+            elif not await self._gate(changes, f"Patch {', '.join(changes)}\n\n{patch}", "patch"):
                 self._reject(patch, "it did not raise the score on held-out tasks")
         except Refused as refusal:
             self._reject(patch, str(refusal))
@@ -98,9 +88,7 @@ class SkillOpt(TaskAlgorithm):
 
     async def _reflect(self, succeeded: bool, attempts: Sequence[Trajectory]) -> Patch:
         evidence = self.evidence(attempts, self.params.max_evidence_chars)
-        return record_in(
-            await self._ask("reflect", succeeded=succeeded, evidence=evidence), Patch
-        )
+        return record_in(await self._ask("reflect", succeeded=succeeded, evidence=evidence), Patch)
 
     async def _reduce(self, patches: list[Patch]) -> Patch:
         """Merge a few at a time, until one remains."""
@@ -110,22 +98,16 @@ class SkillOpt(TaskAlgorithm):
             )
         return patches[0] if patches else Patch(edits=[])
 
-    async def _merge(
-        self, patches: Sequence[Patch], *, failures_first: bool = False
-    ) -> Patch:
+    async def _merge(self, patches: Sequence[Patch], *, failures_first: bool = False) -> Patch:
         """If the worker cannot combine the patches, their edits are simply put together."""
         patches = [patch for patch in patches if patch.edits]
         if len(patches) > 1:
             try:
-                reply = await self._ask(
-                    "merge", patches=patches, failures_first=failures_first
-                )
+                reply = await self._ask("merge", patches=patches, failures_first=failures_first)
                 return record_in(reply, Patch)
             except Refused as refusal:
                 self.pass_over(str(refusal))
-        return Patch(
-            edits=list(dict.fromkeys(edit for each in patches for edit in each.edits))
-        )
+        return Patch(edits=list(dict.fromkeys(edit for each in patches for edit in each.edits)))
 
     async def _clip(self, patch: Patch) -> Patch:
         """Keep the edits that the worker ranks highest or, failing that, the first ones."""
@@ -134,29 +116,19 @@ class SkillOpt(TaskAlgorithm):
             return patch
         ranking = []
         try:
-            ranking = record_in(
-                await self._ask("rank", edits=patch.edits), Ranking
-            ).ranking
+            ranking = record_in(await self._ask("rank", edits=patch.edits), Ranking).ranking
         except Refused as refusal:
             self.pass_over(str(refusal))
-        best = (
-            list(dict.fromkeys(each for each in ranking if each in numbers)) or numbers
-        )
+        best = list(dict.fromkeys(each for each in ranking if each in numbers)) or numbers
         # A later edit may be anchored on an earlier one, so their order stays.
-        return Patch(
-            edits=[patch.edits[number - 1] for number in sorted(best[:budget])]
-        )
+        return Patch(edits=[patch.edits[number - 1] for number in sorted(best[:budget])])
 
     async def _gate(self, changes: dict[str, str], message: str, operator: str) -> bool:
         """Make the change the incumbent only if the dev score rises."""
-        child = self.commit(
-            self.draft(self.leader, changes), message, operator=operator
-        )
+        child = self.commit(self.draft(self.leader, changes), message, operator=operator)
         results = await self.evaluate(child)
         accepted = self.promote(child, results)
-        verdict = (
-            "accepted: the dev score rose" if accepted else "rejected: no gain on dev"
-        )
+        verdict = "accepted: the dev score rose" if accepted else "rejected: no gain on dev"
         self.record(child, results, verdict)
         return accepted
 
@@ -164,9 +136,7 @@ class SkillOpt(TaskAlgorithm):
         params, state = self.params, self.state
         state.epochs += 1
         try:
-            if state.epoch_end is not None and (
-                params.use_meta_skill or params.use_slow_update
-            ):
+            if state.epoch_end is not None and (params.use_meta_skill or params.use_slow_update):
                 await self._look_back(self.get(state.epoch_end))
         finally:
             state.epoch_end = self.leader.generation
@@ -174,23 +144,13 @@ class SkillOpt(TaskAlgorithm):
     async def _look_back(self, previous: Snapshot) -> None:
         """Rewrite the notes and the guidance from how two epochs' versions did on one sample."""
         params = self.params
-        tasks = self.random.sample(
-            self.train, min(params.slow_update_samples, len(self.train))
-        )
-        then, now = await self.gather(
-            self.evaluate(v, tasks) for v in (previous, self.leader)
-        )
-        outcomes = [
-            (task, then.per_task[task], now.per_task[task]) for task in now.per_task
-        ]
-        evidence = [
-            self.evidence(each, params.max_evidence_chars // 2) for each in (then, now)
-        ]
+        tasks = self.random.sample(self.train, min(params.slow_update_samples, len(self.train)))
+        then, now = await self.gather(self.evaluate(v, tasks) for v in (previous, self.leader))
+        outcomes = [(task, then.per_task[task], now.per_task[task]) for task in now.per_task]
+        evidence = [self.evidence(each, params.max_evidence_chars // 2) for each in (then, now)]
 
         async def write(tag: str) -> str:
-            reply = await self._ask(
-                "look_back", tag=tag, outcomes=outcomes, evidence=evidence
-            )
+            reply = await self._ask("look_back", tag=tag, outcomes=outcomes, evidence=evidence)
             return text_in(reply, tag)
 
         wanted = {"notes": params.use_meta_skill, "guidance": params.use_slow_update}
@@ -199,9 +159,7 @@ class SkillOpt(TaskAlgorithm):
         self.state.notes = written.get("notes") or self.state.notes
         skills = self.read(self.leader, "rw")
         if (guidance := written.get("guidance")) and skills:
-            path = min(
-                skills, key=lambda p: (BEGIN not in skills[p], not p.endswith(".md"), p)
-            )
+            path = min(skills, key=lambda p: (BEGIN not in skills[p], not p.endswith(".md"), p))
             changes = {path: with_guidance(skills[path], guidance)}
             await self._gate(changes, f"Rewrite the guidance in {path}", "slow-update")
 
@@ -222,12 +180,7 @@ class SkillOpt(TaskAlgorithm):
         return await self.ask(prompt, system=system)
 
     def _succeeded(self, attempt: Trajectory) -> bool:
-        return (
-            attempt.status == "ok"
-            and (attempt.score or 0.0) > self.params.success_threshold
-        )
+        return attempt.status == "ok" and (attempt.score or 0.0) > self.params.success_threshold
 
     def _reject(self, patch: Patch, reason: str) -> None:
-        self.state.rejected = [*self.state.rejected, (str(patch), reason)][
-            -REJECTIONS_SHOWN:
-        ]
+        self.state.rejected = [*self.state.rejected, (str(patch), reason)][-REJECTIONS_SHOWN:]

@@ -44,9 +44,7 @@ def apply(files: Mapping[str, str], edits: Sequence[Edit]) -> dict[str, str]:
     for path, body in bodies.items():
         old, block = _split(files.get(path, ""))
         if body != old:
-            changes[path] = (
-                _ended(_unmarked(body)) + block if block else _unmarked(body)
-            )
+            changes[path] = _ended(_unmarked(body)) + block if block else _unmarked(body)
     return changes
 
 
