@@ -32,7 +32,8 @@ def build_page(data: str | None = None) -> Page:
     directives = {
         "default-src": "'none'",
         "script-src": " ".join(map(_hash, scripts)),
-        # Plotly adds empty style elements, and fills them through the object model.
+        # Plotly fills empty style elements through the object model. Its styles for maps, which
+        # we do not draw, are refused.
         "style-src": f"{_hash(style)} {_hash('')}",
         "img-src": "data:",
         "connect-src": "'none'" if data else "'self'",

@@ -29,14 +29,16 @@ def single_file(
     run = timeline.since(0)
     order = _by_interest(timeline.candidates, run["headline"])
     answers = _Answers(store, max_bytes)
-    detailed = [number for number in order[:max_candidates] if answers.add_candidate(number)]
+    detailed = sum(map(answers.add_candidate, order[:2]))
+    answers.add_postponed(sparing=max_bytes // 2)  # The winner's transcripts must not wait.
+    detailed += sum(map(answers.add_candidate, order[2:max_candidates]))
     answers.add_postponed()
 
     lacks = []
-    if lacking := len(order) - len(detailed):
+    if lacking := len(order) - detailed:
         lacks.append(f"the details of {lacking:,} of {len(order):,} candidates")
     if answers.skipped:
-        lacks.append(f"{answers.skipped:,} files or evaluations of candidates that it details")
+        lacks.append(f"{len(answers.skipped):,} files, prompts or evaluations of those it details")
     left_out = f"To stay small, this file leaves out {', and '.join(lacks)}." if lacks else ""
     answers.put("run/0", to_json(run | {"left_out": left_out}))
     answers.put("spending", to_json(Spending(store).totals(timeline.candidates)))
@@ -70,7 +72,7 @@ class _Answers:
         self._values: dict[str, int] = {}
         self._links: dict[str, int] = {}
         self._postponed: list[str] = []
-        self.skipped = 0
+        self.skipped: set[str] = set()
         is_empty = store.latest_generation is None
         self._start = {} if is_empty else self._add(details.link("files", 0))
 
@@ -88,9 +90,12 @@ class _Answers:
             self._postponed += _links_in(self._start.values())
         return True
 
-    def add_postponed(self) -> None:
-        """Fill what room is left with further tasks and samples, and files that never changed."""
-        self._add_parts(self._postponed)
+    def add_postponed(self, sparing: int = 0) -> None:
+        """Fill the room that is left with further tasks and samples, and unchanged files."""
+        for link in self._postponed:
+            if sparing and self._room <= sparing:
+                return
+            self._add_parts([link])
 
     def put(self, link: str, value: str) -> None:
         if value not in self._values:
@@ -107,8 +112,9 @@ class _Answers:
             if link in self._links:
                 continue
             answer = self._add(link)
-            self.skipped += answer is None
-            if answer and link.startswith("evaluation/"):
+            if answer is None:
+                self.skipped.add(link)
+            elif link.startswith("evaluation/"):
                 self._add_parts(_links_in(answer["artifacts"]))
 
     def _add(self, link: str) -> Any:

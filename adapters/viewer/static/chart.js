@@ -17,7 +17,7 @@ class Chart {
   }
 
   set(part, ...content) {
-    fill(this.card.querySelector(part), content);
+    refill(this.card.querySelector(part), content);
   }
 
   draw(traces, { xaxis, yaxis, ...layout }) {

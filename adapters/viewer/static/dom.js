@@ -19,6 +19,12 @@ function fill(element, ...children) {
   return element;
 }
 
+/** Like `fill`, but content that has not changed stays, and so keeps the keyboard's focus. */
+function refill(element, ...children) {
+  const fresh = fill(element.cloneNode(), children);
+  if (!fresh.isEqualNode(element)) element.replaceChildren(...fresh.childNodes);
+}
+
 function styled(element, style) {
   Object.assign(element.style, style);
   return element;

@@ -79,7 +79,7 @@ function drawGains() {
 
   const choose = (name) => ((grouping = name), drawGains());
   const hasModels = spending?.some((each) => each.model);
-  fill(find("#gains .controls"), hasModels && choices(Object.keys(GROUPINGS), grouping, choose));
+  refill(find("#gains .controls"), hasModels && choices(Object.keys(GROUPINGS), grouping, choose));
   fill(
     find("#gains .note"),
     "Gain is how far these candidates moved the best score.",

@@ -11,7 +11,7 @@ function layOutLanes() {
     for (const { members, row } of lines.get(name)) {
       // Rows alternate about the middle of the lane: 0, +1, -1, +2 and so on.
       const offset = row % 2 ? (row + 1) / 2 : -row / 2;
-      for (const each of members) each.height = bottom + 0.5 + (0.88 * offset) / Math.max(rows, 7);
+      for (const each of members) each.height = bottom + 0.5 + (0.8 * offset) / Math.max(rows, 7);
     }
     return { name, bottom };
   });
@@ -20,8 +20,9 @@ function layOutLanes() {
 /** Chains within a lane, in which each candidate is followed by its longest-lived child. */
 function linesOfDescent() {
   const { candidates } = run;
-  // One that belongs to no island, such as the start, is drawn with its parent or its first child.
-  const fallback = candidates.find((each) => each.group)?.group ?? "";
+  // One that belongs to no island, such as the start, is drawn with its parent or its heir.
+  const grouped = candidates.filter((each) => each.group);
+  const fallback = (grouped.find((each) => each.onPath) ?? grouped[0])?.group ?? "";
   for (const each of candidates) {
     each.lane = each.group ?? candidates[each.parents[0]]?.lane ?? fallback;
   }

@@ -61,7 +61,7 @@ function lineageRange(scope, last) {
 }
 
 function laneShape({ bottom }) {
-  const box = { xref: "paper", x0: 0, x1: 1, y0: bottom + 0.015, y1: bottom + 0.985 };
+  const box = { xref: "paper", x0: 0, x1: 1, y0: bottom + 0.04, y1: bottom + 0.96 };
   return { type: "rect", layer: "below", fillcolor: cssValue("--well"), line: { width: 0 }, ...box };
 }
 

@@ -28,16 +28,20 @@ function showNotice(text) {
 async function refresh(cursor) {
   const answer = await load(`run/${cursor}`);
   showNotice(answer.left_out);
-  const isSame = JSON.stringify(answer.headline) === JSON.stringify(run.headline);
+  const isNews = answer.rows.length || JSON.stringify(answer.headline) !== JSON.stringify(run.headline);
   // Redrawing would drop a click or a drag that is under way.
-  if (isPressed && run.headline) return { cursor, took: 0 };
-  if (isSame && !answer.rows.length) return { cursor, took: 0 };
+  if (!isNews || (isPressed && run.headline)) return { cursor, took: 0 };
   const began = performance.now();
+  const isNewState = answer.headline.state !== run.headline?.state;
   const changed = absorb(answer);
   const hasMoved = updateSelection();
   drawHeadline();
-  if (changed.length || hasMoved || !cursor) drawCharts(), drawTable(), drawGains();
-  if (changed.includes(run.selected) || hasMoved || !cursor) drawDetail();
+  if (changed.length || hasMoved || isNewState) {
+    drawCharts();
+    drawTable();
+    drawGains();
+  }
+  if (changed.includes(run.selected) || hasMoved || isNewState) drawDetail();
   isSpendingDue = true;
   return { cursor: answer.cursor, took: performance.now() - began };
 }
@@ -83,8 +87,15 @@ function start() {
     addEventListener(name, () => (isPressed = false));
   }
   addEventListener("hashchange", () => {
-    if (run.headline && updateSelection()) drawDetail(), drawLines(), drawCharts();
+    if (!run.headline || !updateSelection()) return;
+    drawDetail();
+    drawLines();
+    drawCharts();
   });
+  // A new winner must not take away what someone is reading.
+  find("#detail").onpointerdown = () => {
+    if (run.selected && !location.hash) location.replace(`#${nameOf(run.selected)}`);
+  };
   let cursor = 0;
   let spendingLoop = null;
   follow(async () => {

@@ -5,9 +5,9 @@ const LINE_HEIGHT = 28;
 
 /** `key` is what a column sorts by, and candidates that lack it come last either way. */
 const TABLE_COLUMNS = [
-  { name: "Gen", kind: "number", key: (c) => c.generation, cell: generationCell },
-  { name: "Score", kind: "number", key: (c) => c.fitness, cell: scoreLabel },
-  { name: "vs parent", kind: "number", key: (c) => c.gain, cell: (c) => gainLabel(c.gain) },
+  { name: "Gen", kind: "number", key: (c) => c.generation, cell: generationCell, width: "76px" },
+  { name: "Score", kind: "number", key: (c) => c.fitness, cell: scoreLabel, width: "112px" },
+  { name: "vs parent", kind: "number", key: (c) => c.gain, cell: gainCell, width: "90px" },
   { name: "Operator", key: (c) => c.operator, cell: (c) => operatorLabel(c.operator) },
   { name: "Model", key: (c) => c.model, optional: true },
   { name: "Island", key: (c) => c.group, optional: true },
@@ -26,6 +26,10 @@ const scroller = find("#candidates .scroller");
 
 function generationCell(candidate) {
   return [candidate === run.winner && el("span.star", "★ "), String(candidate.generation)];
+}
+
+function gainCell(candidate) {
+  return gainLabel(candidate.gain);
 }
 
 function startTable() {
@@ -60,9 +64,9 @@ function drawTable() {
 
   const isUsed = (column) => run.candidates.some((each) => column.key(each) != null);
   table.columns = TABLE_COLUMNS.filter((column) => !column.optional || isUsed(column));
-  const widths = table.columns.map((column) => column.width ?? "minmax(74px, 1fr)");
-  scroller.style.setProperty("--columns", ["70px", "116px", ...widths.slice(2)].join(" "));
-  fill(find("#candidates .head"), table.columns.map(columnHeader));
+  const widths = table.columns.map((column) => column.width ?? "minmax(86px, 1fr)");
+  scroller.style.setProperty("--columns", widths.join(" "));
+  refill(find("#candidates .head"), table.columns.map(columnHeader));
   fill(find("#candidates .count"), `${count(found.length)} of ${count(run.candidates.length)}`);
   drawLines();
 }
