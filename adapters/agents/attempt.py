@@ -139,10 +139,17 @@ class Attempt:
         self.last_reply = reply
         whole = [*asked, *map(dict, reply.messages)]
         for earlier in reversed(self._conversations):
-            if len(earlier) <= len(asked) and earlier[:-1] == asked[: len(earlier) - 1]:
+            if _continues(asked, earlier):
                 earlier[:] = whole
                 return
         self._conversations.append(whole)
+
+
+def _continues(asked: list[Json], earlier: list[Json]) -> bool:
+    """A reply may come back with other fields than it left with, but with the same text."""
+    if len(asked) < len(earlier) or asked[: len(earlier) - 1] != earlier[:-1]:
+        return False
+    return bool((asked[len(earlier) - 1].get("content") or "") == earlier[-1]["content"])
 
 
 class _Metered(Model):

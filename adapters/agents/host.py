@@ -1,7 +1,9 @@
 """What the agents of one process share: models, a budget, and the rules of confinement."""
 
 import asyncio
+import resource
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
@@ -13,6 +15,9 @@ from germline.evolve.run import Run
 
 if TYPE_CHECKING:
     from germline.adapters.models.client import Model
+
+_FILES_PER_REQUEST = 32
+"""A confined attempt holds about ten, for each of the target's and the workers' sandboxes."""
 
 
 @dataclass
@@ -35,6 +40,12 @@ class Host:
         self.requests = asyncio.Semaphore(self.concurrency)
 
     async def __aenter__(self) -> Self:
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        wanted = 256 + _FILES_PER_REQUEST * self.concurrency
+        if 0 <= soft < wanted:
+            with suppress(ValueError, OSError):
+                allowed = wanted if hard == resource.RLIM_INFINITY else min(wanted, hard)
+                resource.setrlimit(resource.RLIMIT_NOFILE, (allowed, hard))
         return self
 
     async def __aexit__(self, *exception: object) -> None:

@@ -99,9 +99,10 @@ async def test_a_refusal_is_the_agents_own_only_if_it_repeats_and_others_pass(tm
 )
 async def test_an_agents_own_failure_is_an_outcome(tmp_path, suffix, values, status, message):
     with ModelServer(lambda request: use("shell", command="sleep 50")) as server:
-        async with rolling(tmp_path, server, suffix, **values) as (_, attempt):
+        async with rolling(tmp_path, server, suffix, **values) as (algorithm, attempt):
+            await algorithm.worker.ask("A client's first request is slow.")
             outcome = await attempt()
-    assert (outcome.status, outcome.score, outcome.usage.calls) == (status, 0, server.count)
+    assert (outcome.status, outcome.score, outcome.usage.calls) == (status, 0, server.count - 1)
     assert message in outcome.error_message
 
 
