@@ -94,7 +94,7 @@ async def test_the_curator_sees_all_reviews_since_its_last_turn(tmp_path):
     assert seen == [["1", "2", "3"], ["4", "5", "6"]]
 
 
-@pytest.mark.parametrize("budget", [{"generations": 3}, {"evaluations": 21}])
+@pytest.mark.parametrize("budget", [{"generations": 3}, {"evaluations": 20}])
 async def test_a_budget_that_ends_between_dev_checks_loses_nothing(tmp_path, budget):
     world = await World(tmp_path, Ace).evolve({"budget": budget})
     assert (world.best, world.summary.best_score) == (3, 0.5)
