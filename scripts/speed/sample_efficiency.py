@@ -179,13 +179,14 @@ def row(problem: str, settings: str, theirs: list[Run], ours: list[Run]) -> list
         count(median(len(each.evaluations) for each in theirs)),
         f"{median(each.best(CALLS // 2) for each in ours):.4f}",
         f"{median(each.best(CALLS) for each in ours):.4f}",
-        f"{count(median(calls))} ({count(min(calls))} to {count(max(calls))})",
+        count(median(calls)),
+        " ".join(map(count, calls)),
         count(median(evaluations)),
     ]
 
 
 def count(number: float) -> str:
-    return f"{number:.0f}" if math.isfinite(number) else "not reached"
+    return f"{number:.0f}" if math.isfinite(number) else "never"
 
 
 def main() -> None:
@@ -201,9 +202,10 @@ def main() -> None:
     header = [
         *("Problem", "OpenEvolve's settings", f"Its score at {CALLS} calls", "Its evaluations"),
         *(f"Germline at {CALLS // 2}", f"Germline at {CALLS}"),
-        *("Germline's calls to match (range)", "Germline's evaluations to match"),
+        *("Germline's calls to match", "By seed", "Germline's evaluations to match"),
     ]
-    print(f"Medians of {options.seeds} seeds. The model is scripted.\n")
+    print(f"Medians of {options.seeds} seeds. The model is scripted.")
+    print(f'"never" means not within {CALLS} calls.\n')
     print("|", " | ".join(header), "|\n" + "|---" * len(header) + "|")
     for problem in options.problem or PROBLEMS:
         ours = [run(partial(germline, options.set), problem, seed) for seed in seeds]
