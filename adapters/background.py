@@ -1,6 +1,7 @@
 """Running a coroutine from plain code, also where an event loop is running, as in a notebook."""
 
 import asyncio
+import concurrent.futures.thread  # noqa: F401  Its exit hook must be older than ours.
 import threading
 from collections.abc import Callable, Coroutine
 from concurrent.futures import FIRST_COMPLETED, Future, wait
@@ -22,6 +23,8 @@ class Background(Generic[T]):
         self._task = self._loop.create_task(work)
         self._ended: Future[None] = Future()
         threading.Thread(target=self._run, args=[runner], name="germline", daemon=True).start()
+        # By the time of `atexit`, the thread pools that a clean stop needs are gone.
+        threading._register_atexit(self.cancel)  # type: ignore[attr-defined]
 
     def result(self) -> T:
         """Wait for the end. If the wait is interrupted, the work is stopped cleanly."""

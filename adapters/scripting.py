@@ -1,7 +1,6 @@
 """Germline from Python: `run` a task to its end, or drive one yourself with `AskTell`."""
 
 import asyncio
-import atexit
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -78,7 +77,6 @@ class AskTell:
         except BaseException:
             self._background.cancel()
             raise
-        atexit.register(self._background.cancel)
 
     def ask(self) -> Scored:
         """A parent, chosen by the islands' selection. Raises `BudgetReached` at the end."""
@@ -103,7 +101,6 @@ class AskTell:
     def close(self) -> Winner:
         """Finish the run, which scores the test split if there is one, and return the winner."""
         self._background.soon(self._search.closing.set)
-        atexit.unregister(self._background.cancel)
         return self._background.result()
 
     def __enter__(self) -> Self:
@@ -113,7 +110,6 @@ class AskTell:
         if kind is None or issubclass(kind, BudgetReached):
             self.close()
         else:
-            atexit.unregister(self._background.cancel)
             self._background.cancel()
 
     async def _drive(self) -> Winner:

@@ -3,12 +3,13 @@
 import math
 import time
 from pathlib import Path
+from typing import Any, Self
 
 from germline.adapters.cli import running, terminal
 from germline.adapters.cli.commands import Options
 from germline.adapters.cli.progress import SECONDS_BETWEEN_LINES
 from germline.adapters.cli.terminal import fields, printable, score
-from germline.adapters.config import naming_mistakes
+from germline.adapters.config import Config, naming_mistakes
 from germline.evolve import ablation
 from germline.evolve.ablation.report import Finding, Report, Undone
 from germline.evolve.algorithm import Algorithm
@@ -16,6 +17,25 @@ from germline.evolve.errors import SetupError
 from germline.evolve.text import first_line
 
 MAX_LINES_SHOWN = 3
+
+
+class _ScoringOnly(Config):
+    """A run's settings without what only proposes changes, and so without its keys."""
+
+    _saved: Config
+
+    @classmethod
+    def of(cls, saved: Config, workers: int | None) -> Self:
+        models = saved.models if saved.benchmark or saved.evaluator.models else []
+        changed = {"models": models, "worker": None, "workers": workers or saved.workers}
+        with naming_mistakes():
+            config = cls.model_validate(dict(saved) | changed)
+        config._saved = saved
+        return config
+
+    def document(self) -> dict[str, Any]:
+        """The run keeps its own settings."""
+        return self._saved.document()
 
 
 def settings(tolerance: str | None, **given: object) -> ablation.AblationSettings:
@@ -55,8 +75,8 @@ def ablate(
         print(report.model_dump_json() if as_json else describe(report, algorithm.run.store.path))
 
     with running._progress() as progress:
-        config = running._saved_config(run, task, Options(workers=workers))
-        running._launch(config, work, resuming=True)
+        saved = running._saved_config(run, task, Options())
+        running._launch(_ScoringOnly.of(saved, workers), work, resuming=True)
 
 
 def describe(report: Report, run: Path) -> str:

@@ -3,9 +3,10 @@
 import json
 
 from germline.adapters import scripting
+from germline.adapters.tasks import saved_settings
 from support.agents import shouting_task
 from support.model_server import ModelServer
-from support.runs import candidates, germline, git, make_task, result
+from support.runs import candidates, germline, git, make_task, nudge, result
 
 START = (
     "WEIGHTS = {}\n"
@@ -73,6 +74,18 @@ def test_an_agent_is_ablated_without_the_test_split(tmp_path):
     assert [each["added"] for each in report["changes"] if each["kept"]] == ["SHOUT\n"]
     assert {each.messages[-1]["content"] for each in server.requests[asked:]} == train
     assert len(train) < 5
+
+
+def test_the_proposers_key_is_not_needed_and_the_run_keeps_its_settings(tmp_path, monkeypatch):
+    monkeypatch.setenv("PROPOSER_KEY", "made-up-for-this-test")
+    task, run = make_task(tmp_path / "task"), tmp_path / "run"
+    with ModelServer(nudge) as server:
+        model = {"name": "scripted", "base_url": server.url, "api_key_env": "PROPOSER_KEY"}
+        scripting.run(task, results_dir=run, model=model, generations=1, workers=1)
+    settings = saved_settings(run), (run / "experiment_config.yaml").read_text()
+    report = json.loads(germline("ablate", run, 1, "--workers", 2, "--json").stdout)
+    assert [each["generation"] for each in report["changes"]] == [1]
+    assert (saved_settings(run), (run / "experiment_config.yaml").read_text()) == settings
 
 
 def test_bad_options_are_named(tmp_path):

@@ -145,6 +145,15 @@ def test_a_branch_is_never_overwritten_and_a_refusal_writes_nothing(
     assert state(project.parent) == before
 
 
+def test_a_branch_goes_to_a_bare_clone_or_through_a_linked_worktree(world, project, tmp_path):
+    git(tmp_path, "clone", "-q", "--bare", project, "bare.git")
+    git(project, "worktree", "add", "-q", tmp_path / "linked")
+    for repo, home in ((tmp_path / "bare.git",) * 2, (tmp_path / "linked", project)):
+        export(world / "run", branch="idea/one", repo=repo, message="Mine")
+        assert git(home, "show", "-s", "--format=%s", "idea/one") == "Mine"
+        assert git(home, "show", "idea/one:src/sums.py") == "from fast import total"
+
+
 def test_a_repository_without_the_start_is_refused(world, tmp_path):
     other = write_files(tmp_path / "other", PROJECT)
     with pytest.raises(SetupError, match="not in a git repository"):

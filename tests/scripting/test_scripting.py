@@ -106,6 +106,17 @@ def test_an_error_in_the_loop_leaves_a_resumable_run(tmp_path):
     assert result(run)["state"] == "interrupted"
 
 
+def test_a_search_that_is_never_closed_stops_cleanly_at_exit(tmp_path):
+    task, run = make_task(tmp_path / "task"), tmp_path / "run"
+    script = f"""
+from germline.adapters.scripting import AskTell
+AskTell({str(task)!r}, results_dir={str(run)!r}).ask()
+"""
+    with python("-c", script) as process:
+        assert process.communicate(timeout=100) == ("", "")
+    assert result(run)["state"] == "interrupted"
+
+
 def test_a_candidate_that_was_told_just_before_a_kill_is_admitted(tmp_path):
     wait = f'while weights["w0"] and not pathlib.Path({str(tmp_path / "go")!r}).exists(): pass'
     wait = wait.replace("pass", '__import__("time").sleep(0.02)')
