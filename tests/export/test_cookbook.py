@@ -35,7 +35,11 @@ def test_the_cookbook_runs(tmp_path):
     assert "population/island-0/0" in log and re.search(r"gen_30  score: ", log)
     assert "+++ b/main.py" in diff and re.search(r"^gen_\d+$", diff, re.MULTILINE)
     (first,) = re.findall(r"(\w{40}) is the first bad commit", bisect)
-    assert git(run, "rev-parse", f"{first}^") == git(run, "rev-parse", "gen_0")
+    start, parent, child = (
+        git(run, "show", f"{rev}:main.py").splitlines()[10:36]
+        for rev in ("gen_0", f"{first}^", first)
+    )
+    assert start == parent != child
     assert "idea: became gen_31" in inbox
     assert candidates(copy)[:32] == candidates(run)
     assert result(copy)["generations"] == 35 and "gen_0  score: " in resumed
