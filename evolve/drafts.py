@@ -5,7 +5,7 @@ from functools import cached_property
 
 from germline.evolve.edits import as_text, check_regions
 from germline.evolve.errors import Refused, SetupError
-from germline.store import Access, MergeConflict, Snapshot, StoreError
+from germline.store import Access, DraftRefused, Snapshot
 
 
 def scope_for(start: Snapshot, evolves: Set[str], observes: Set[str]) -> dict[str, Access]:
@@ -41,9 +41,7 @@ def checked(parent: Snapshot, make_draft: Callable[[], Snapshot]) -> Snapshot:
     """Make a draft, or raise `Refused` with the rule that it breaks."""
     try:
         draft = make_draft()
-    except StoreError as error:
-        if isinstance(error, MergeConflict) or isinstance(error.__cause__, OSError):
-            raise
+    except DraftRefused as error:
         raise Refused(str(error)) from error
     for path in parent.changed_paths(draft):
         if before := parent.files.get(path):

@@ -1,7 +1,7 @@
 """A content-addressed snapshot store on git: every candidate is a commit, a run is a repository."""
 
 from germline.store.artifacts import Artifacts, Manifest
-from germline.store.errors import MergeConflict, StoreError
+from germline.store.errors import DraftRefused, MergeConflict, StoreError
 from germline.store.files import Changes, File
 from germline.store.folders import discard_runtime_files
 from germline.store.inbox import Submission
@@ -16,6 +16,7 @@ __all__ = [
     "Access",
     "Artifacts",
     "Changes",
+    "DraftRefused",
     "File",
     "Manifest",
     "MergeConflict",

@@ -88,7 +88,7 @@ class Artifacts:
             return {"omitted": "too big for git", "size": size}
         try:
             content = self._store.secrets.redact_bytes(found.read().content)
-        except StoreError:
+        except (StoreError, OSError):
             return {"omitted": "unreadable", "size": size}
         if size <= MAX_INLINE_BYTES:
             text = content.decode(errors="replace")

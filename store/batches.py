@@ -16,8 +16,7 @@ _SEGMENT_BYTES = 128 << 10
 
 def first_commit(trees: Trees) -> str:
     write = trees.objects.write
-    tree, (content,) = trees.edit(EMPTY, {"format": Entry(REGULAR, write("blob", FORMAT))})
-    write("tree", content)
+    tree = trees.write(EMPTY, {"format": Entry(REGULAR, write("blob", FORMAT))})
     return write("commit", commits.serialise(tree, (), "Records: 0 batches"))
 
 
@@ -51,17 +50,21 @@ class Batches:
         return [entry.id for path, entry in files if path.endswith(".jsonl")]
 
     def add(
-        self, batch: int, records: Iterable[bytes], keeps: Iterable[str], notes: Mapping[str, bytes]
+        self,
+        batch: int,
+        records: Iterable[bytes],
+        keeps: Iterable[str],
+        notes: Mapping[str, bytes | None],
     ) -> None:
         """Commit the next batch with its notes, objects first and refs last, all durably."""
         folder = _folder(batch)
         files = [
-            _inline(f"{folder}{number:04d}.jsonl", segment)
+            _put(f"{folder}{number:04d}.jsonl", segment)
             for number, segment in enumerate(_segments(records))
         ]
         files += [f"M 100644 {oid} {folder}artifacts/{oid}\n".encode() for oid in keeps]
         # Git finds a note under any fan-out. This one keeps every tree small.
-        note_files = [_inline(f"{c[:2]}/{c[2:4]}/{c[4:]}", text) for c, text in notes.items()]
+        note_files = [_put(f"{c[:2]}/{c[2:4]}/{c[4:]}", text) for c, text in notes.items()]
         updates = {refs.NOTES: ("Notes", note_files)} if notes else {}
         updates[refs.RECORDS] = (f"Records: {batch + 1} batches", files)
         script = []
@@ -101,5 +104,7 @@ def _data(content: bytes) -> bytes:
     return b"data %d\n%s\n" % (len(content), content)
 
 
-def _inline(path: str, content: bytes) -> bytes:
+def _put(path: str, content: bytes | None) -> bytes:
+    if content is None:
+        return f"D {path}\n".encode()
     return f"M 100644 inline {path}\n".encode() + _data(content)

@@ -3,7 +3,6 @@
 import contextlib
 import os
 import re
-import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -17,16 +16,11 @@ from germline.store.trees import Trees
 _HEADER = re.compile(rb"# v2 git bundle\n([0-9a-f]{40}) [^\n]+\n(?:\1 [^\n]+\n)*\n")
 
 
-@contextlib.contextmanager
-def _scratch_repository() -> Iterator[Path]:
-    with tempfile.TemporaryDirectory(prefix="germline-") as folder:
-        layout.make_bare(Path(folder))
-        yield Path(folder)
-
-
 def save(objects: Objects, tree: str, subject: str, path: Path) -> None:
+    if not path.parent.is_dir() or path.is_dir():
+        raise StoreError(f"Cannot save to {path}: name a file in a folder that exists")
     partial = path.with_name(f".{path.name}.{os.urandom(4).hex()}")
-    with _scratch_repository() as scratch:
+    with layout.scratch_repository() as scratch:
         (scratch / "objects/info/alternates").write_bytes(bytes(objects.git_dir / "objects"))
         oid = Objects(scratch).write("commit", commits.serialise(tree, (), subject))
         try:
@@ -43,7 +37,7 @@ def save(objects: Objects, tree: str, subject: str, path: Path) -> None:
 @contextlib.contextmanager
 def unpacked(path: Path) -> Iterator[tuple[Trees, Commit]]:
     """Verify a bundle in a repository of its own, so that a bad one never touches the store."""
-    with open(path, "rb", buffering=0) as file, _scratch_repository() as scratch:
+    with open(path, "rb", buffering=0) as file, layout.scratch_repository() as scratch:
         header = _HEADER.match(file.read(4096))
         if header is None:
             raise StoreError(f"{path} is not a git bundle of one snapshot")

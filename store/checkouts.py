@@ -11,9 +11,10 @@ from typing import TYPE_CHECKING
 from germline.store import commits, folders
 from germline.store.disk import StrPath
 from germline.store.drafts import check_total
-from germline.store.errors import explains_os_errors
+from germline.store.errors import DraftRefused, StoreError, explains_os_errors
 from germline.store.files import File
-from germline.store.paths import RULES_PATH, is_runtime
+from germline.store.paths import RULES_PATH, USER_RULES_PATH, is_runtime
+from germline.store.rules import Rules
 from germline.store.trees import Trees
 from germline.store.worktree import Worktree
 
@@ -55,6 +56,8 @@ class Checkouts:
         # Never resolve a checkout's own path: whoever ran in it may have made it a link.
         place = worktree.path if worktree else os.path.realpath(directory)
         held = worktree and worktree.snapshot
+        if held:
+            _check_shows_enough(held, snapshot)
         if not (held and held.id == snapshot.id and held.scope == snapshot.scope):
             worktree = None
 
@@ -80,6 +83,8 @@ class Checkouts:
             deleted = {file for path in gone for file in worktree.files_at(path)}
         else:
             deleted = set(snapshot.files)
+            if not held and RULES_PATH not in present and USER_RULES_PATH not in deleted:
+                _check_same_rules(present.pop(USER_RULES_PATH, None), snapshot.rules)
         return {**dict.fromkeys(deleted - {".git", RULES_PATH}), **present}
 
     def close(self) -> None:
@@ -124,3 +129,20 @@ class Checkouts:
             worktree.remove()
             raise
         return worktree
+
+
+def _check_shows_enough(held: "Snapshot", committer: "Snapshot") -> None:
+    """Files that a checkout never showed must not pass for deleted."""
+    for name, access in held.scope.items():
+        if access == "none" and committer.scope.get(name, "none") != "none":
+            raise StoreError(f"This checkout hides {name}: commit it with a scope that does too")
+
+
+def _check_same_rules(file: File | None, rules: Rules) -> None:
+    """As at capture, a plain folder's components.yaml holds its rules and is no file of its own."""
+    try:
+        found = Rules.parse(file.content, USER_RULES_PATH) if file else rules
+    except StoreError as error:
+        raise DraftRefused(str(error)) from None
+    if found != rules:
+        raise DraftRefused(f"{USER_RULES_PATH} has other rules, and a commit cannot change them")

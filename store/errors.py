@@ -1,4 +1,4 @@
-"""The store's refusals."""
+"""The store's refusals and failures."""
 
 import errno
 import functools
@@ -11,6 +11,10 @@ T = TypeVar("T")
 
 class StoreError(Exception):
     """A refusal or failure whose message names the path, rule or cause."""
+
+
+class DraftRefused(StoreError):
+    """The files offered break a rule, the scope or a limit, or hold a secret. The store is fine."""
 
 
 class MergeConflict(StoreError):

@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Callable, Iterator, Mapping
 
-from germline.store.errors import StoreError
+from germline.store.errors import DraftRefused
 from germline.store.objects import Objects, object_id
 from germline.store.trees import EXECUTABLE, LINK, REGULAR, SUBMODULE, Entry, Trees
 
@@ -14,6 +14,8 @@ class File:
     """Bytes with their kind. A link's content is its target."""
 
     def __init__(self, content: bytes, *, executable: bool = False, is_link: bool = False) -> None:
+        if not isinstance(content, bytes):
+            raise DraftRefused(f"A file's content must be bytes, not {type(content).__name__}")
         self._content = content
         self._mode = LINK if is_link else EXECUTABLE if executable else REGULAR
 
@@ -57,7 +59,7 @@ class StoredFile(File):
 
     def __init__(self, objects: Objects, path: str, entry: Entry) -> None:
         if entry.mode == SUBMODULE:
-            raise StoreError(f"{path} is a submodule, which a snapshot cannot hold")
+            raise DraftRefused(f"{path} is a submodule, which a snapshot cannot hold")
         self._objects = objects
         self._mode = entry.mode if entry.mode in (LINK, EXECUTABLE) else REGULAR
         self.entry = Entry(self._mode, entry.id)
@@ -77,7 +79,7 @@ Changes = Mapping[str, File | bytes | None]
 
 def check_size(path: str, size: int) -> None:
     if size > MAX_FILE_BYTES:
-        raise StoreError(f"{path} has {size} bytes, over the limit of {MAX_FILE_BYTES >> 20} MiB")
+        raise DraftRefused(f"{path} has {size} bytes, over the limit of {MAX_FILE_BYTES >> 20} MiB")
 
 
 class Files(Mapping[str, File]):

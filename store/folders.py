@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
 
 from germline.store import disk
-from germline.store.errors import StoreError, explains_os_errors
+from germline.store.errors import DraftRefused, explains_os_errors
 from germline.store.files import File, check_size
 from germline.store.paths import MAX_DEPTH, is_runtime
 
@@ -37,20 +37,24 @@ class Found(NamedTuple):
         return stat.S_ISDIR(self.status.st_mode)
 
     @property
+    def is_link(self) -> bool:
+        return stat.S_ISLNK(self.status.st_mode)
+
+    @property
     def is_readable(self) -> bool:
         return os.access(self.name, os.R_OK | os.X_OK, dir_fd=self.parent)
 
     def read(self) -> File:
-        if stat.S_ISLNK(self.status.st_mode):
+        if self.is_link:
             return File(os.fsencode(os.readlink(self.name, dir_fd=self.parent)), is_link=True)
         if not stat.S_ISREG(self.status.st_mode):
-            raise StoreError(f"{self.path} is a special file, such as a pipe or a socket")
+            raise DraftRefused(f"{self.path} is a special file, such as a pipe or a socket")
         check_size(self.path, self.status.st_size)
         flags = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
         try:
             descriptor = os.open(self.name, flags, dir_fd=self.parent)
-        except OSError as error:
-            raise StoreError(f"Cannot read {self.path}: {error.strerror}") from None
+        except PermissionError:
+            raise DraftRefused(f"Cannot read {self.path}: permission denied") from None
         with open(descriptor, "rb") as file:
             content = file.read(self.status.st_size)
         return File(content, executable=bool(self.status.st_mode & stat.S_IXUSR))
@@ -77,7 +81,7 @@ def walk(
     Known paths that are gone are added to `missing`.
     """
     if prefix.count("/") > MAX_DEPTH:
-        raise StoreError(f"{prefix} is nested more than {MAX_DEPTH} folders deep")
+        raise DraftRefused(f"{prefix} is nested more than {MAX_DEPTH} folders deep")
     expected = known.get(prefix, {}) if known else {}
     names = os.listdir(folder)
     if missing is not None:
@@ -87,7 +91,7 @@ def walk(
         found = Found(prefix + name, folder, name, lstat(name, dir_fd=folder))
         if found.is_folder and enters(found):
             if not found.is_readable:
-                raise StoreError(f"Cannot read the folder {found.path}: permission denied")
+                raise DraftRefused(f"Cannot read the folder {found.path}: permission denied")
             with opened(name, folder) as inner:
                 yield from walk(inner, enters, known, missing, f"{found.path}/")
         else:

@@ -1,12 +1,16 @@
 """Making, recognising and configuring the repository."""
 
+import contextlib
 import os
+import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 
 from germline.store import batches, disk, folders, refs
 from germline.store.errors import StoreError
 from germline.store.git import git
 from germline.store.objects import Objects
+from germline.store.paths import RUNTIME_NAMES
 from germline.store.trees import Trees
 
 _UNFINISHED = ".git.unfinished"
@@ -14,10 +18,12 @@ _UNFINISHED = ".git.unfinished"
 # A note has many lines, so awk keeps its first and the graph's edges from the rest.
 _LINEAGE = (
     "!f() { git log --graph --no-color --format='%x01%h%x01"
-    "%(trailers:key=Generation,valueonly,separator=%x20)%x01%s%x01%N' \"${@:---tags}\" | awk '"
+    '%(trailers:key=Generation,valueonly,separator=%x20)%x01%s%x01%N\' "${@:---tags}" '
+    "| LC_ALL=C awk '"
     'BEGIN { FS = "\\001" } '
+    '$5 ~ /^score: -?[0-9]+[.]/ { $5 = sprintf("score: %.7g", substr($5, 8)) } '
     'NF > 1 { printf "%s%s  %s%s%s\\n", $1, $2, ($3 == "" ? "" : "gen_" $3 "  "), '
-    '($5 ~ /^score: / ? $5 "  " : ""), $4; next } '
+    '($5 == "score: null" ? "no score  " : $5 ~ /^score: / ? $5 "  " : ""), $4; next } '
     '{ sub("[^ |/\\\\\\\\_.-].*", ""); if (index($0, "/") || index($0, "\\\\")) print }'
     "'; }; f"
 )
@@ -26,17 +32,27 @@ _CONFIG = """\
 \trepositoryformatversion = 0
 \tbare = true
 """
+# They outrank the user's own settings, so that git sees in a worktree what the store sees.
 _SETTINGS = """\
 [core]
 \tfilemode = true
 \tsymlinks = true
 \tautocrlf = false
+\tignoreCase = false
+\tsparseCheckout = false
+\tnotesRef = refs/notes/commits
+[diff]
+\tautoRefreshIndex = true
 [gc]
 \tauto = 0
 [alias]
 \tlineage = "{}"
 """.format(_LINEAGE.replace("\\", "\\\\").replace('"', '\\"'))
-_ATTRIBUTES = "* -text -eol -filter -ident -working-tree-encoding merge=text\n"
+_INFO = {
+    "attributes": "* -text -eol -filter -ident -working-tree-encoding merge=text"
+    " -export-ignore -export-subst\n",
+    "exclude": "".join(f"{name}\n" for name in RUNTIME_NAMES),
+}
 
 
 def find(path: Path) -> Path | None:
@@ -52,6 +68,13 @@ def make_bare(git_dir: Path) -> None:
         (git_dir / folder).mkdir(parents=True)
     (git_dir / "HEAD").write_text("ref: refs/heads/best\n")
     (git_dir / "config").write_text(_CONFIG)
+
+
+@contextlib.contextmanager
+def scratch_repository() -> Iterator[Path]:
+    with tempfile.TemporaryDirectory(prefix="germline-") as folder:
+        make_bare(Path(folder))
+        yield Path(folder)
 
 
 def create(path: Path) -> None:
@@ -76,17 +99,18 @@ def create(path: Path) -> None:
 
 def configure(git_dir: Path) -> None:
     """Add the settings that a clone does not bring, and keep any others."""
-    config, attributes = git_dir / "config", git_dir / "info/attributes"
+    config, info = git_dir / "config", git_dir / "info"
     text = config.read_bytes()
     if b"lineage = " in text:
         return
     if b"bare = true" not in text:
         raise StoreError(f"{git_dir} is not a bare repository: use `git clone --mirror`")
-    attributes.parent.mkdir(exist_ok=True)
-    attributes.write_text(_ATTRIBUTES)
+    info.mkdir(exist_ok=True)
+    for name, content in _INFO.items():
+        (info / name).write_text(content)
     fresh = git_dir / "config.new"
     fresh.write_bytes(text + _SETTINGS.encode())
-    disk.sync(attributes, fresh)
+    disk.sync(*info.iterdir(), fresh)
     fresh.replace(config)
     if (git_dir / "HEAD").read_text() != "ref: refs/heads/best\n":
         git(git_dir, "symbolic-ref", "HEAD", "refs/heads/best")

@@ -1,26 +1,36 @@
 """Git's three-way merge, expressed as changes to one side."""
 
 from collections.abc import Mapping
+from typing import TYPE_CHECKING
 
 import pygit2
 
 from germline.store.errors import MergeConflict, StoreError
 from germline.store.files import Changes, File, StoredFile
-from germline.store.trees import LINK, Trees
+from germline.store.trees import LINK
+
+if TYPE_CHECKING:
+    from germline.store.snapshot import Snapshot
 
 
 def merged_changes(
-    trees: Trees, base: str | None, ours: str, theirs: str, resolutions: Mapping[str, bytes | None]
+    base: "Snapshot | None",
+    ours: "Snapshot",
+    theirs: "Snapshot",
+    resolutions: Mapping[str, bytes | None],
 ) -> Changes:
-    """What `ours` must change to take in `theirs`. The arguments are tree ids."""
-    base = base or trees.objects.write("tree", b"")
+    """What `ours` must change to take in `theirs`."""
+    trees = ours.store._trees
+    base_tree = base.id if base else trees.objects.write("tree", b"")
     conflicts: dict[str, bytes | None] = {}
     try:
         repository = pygit2.Repository(trees.objects.git_dir)
-        index = repository.merge_trees(base, ours, theirs)
+        index = repository.merge_trees(base_tree, ours.id, theirs.id)
         for sides in list(index.conflicts or ()):
-            text = _with_markers(repository, *sides)
-            conflicts |= {side.path: text for side in sides if side}
+            paths = [side.path for side in sides if side]
+            is_hidden = "none" in map(ours.access, paths)
+            text = None if is_hidden else _with_markers(repository, *sides)
+            conflicts |= dict.fromkeys(paths, text)
         unresolved = {path: text for path, text in conflicts.items() if path not in resolutions}
         if unresolved:
             raise MergeConflict(unresolved)
@@ -31,10 +41,10 @@ def merged_changes(
         raise StoreError(f"Cannot merge: {error}") from error
     changes: dict[str, File | bytes | None] = {
         path: entry and StoredFile(trees.objects, path, entry)
-        for path, _, entry in trees.diff(ours, merged)
+        for path, _, entry in trees.diff(ours.id, merged)
     }
     for path, content in resolutions.items():
-        if content is None and not trees.find(ours, path):
+        if content is None and not trees.find(ours.id, path):
             changes.pop(path, None)
         else:
             changes[path] = content

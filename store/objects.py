@@ -54,17 +54,17 @@ class Objects:
             return False
         return True
 
-    def write(self, kind: str, content: bytes) -> str:
-        oid = object_id(kind, content)
+    def write(self, kind: str, content: bytes, oid: str | None = None) -> str:
+        """Pass `oid` only to spare hashing the content twice."""
+        oid = oid or object_id(kind, content)
         folder = f"{self._folder}/{oid[:2]}"
         path = f"{folder}/{oid[2:]}"
         with contextlib.suppress(FileNotFoundError, PermissionError):
             os.utime(path)  # It is there already, and `git gc` spares what is recent.
             return oid
         temporary = f"{self.git_dir}/tmp_obj_{os.urandom(8).hex()}"
-        # No compression, and small buffers: packing compresses it a moment later, on another core.
-        deflater = zlib.compressobj(level=0, wbits=9, memLevel=4)
-        data = deflater.compress(_header(kind, content) + content) + deflater.flush()
+        # No compression, and a small window: packing compresses it a moment later, on another core.
+        data = zlib.compress(_header(kind, content) + content, level=0, wbits=9)
         disk.create(temporary, data, 0o444)
         while True:
             try:

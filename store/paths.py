@@ -3,20 +3,25 @@
 import os
 import re
 
-from germline.store.errors import StoreError
+from germline.store.errors import DraftRefused
 
 RULES_PATH = ".germline/components.yaml"
 USER_RULES_PATH = "components.yaml"
 MAX_DEPTH = 100
 MAX_PATH_BYTES = 2048
 
-_RUNTIME = re.compile(
-    r"(?:^|/)(?:__pycache__|\.venv|node_modules|\.(?:pytest|mypy|ruff)_cache|\.hypothesis|\.[tn]ox"
-    r"|\.ipynb_checkpoints|\.DS_Store|[^/]*\.py[co]|\.envrc|\.env(?:\.[^/]*)?)(?:/|\Z)"
+RUNTIME_NAMES = (
+    *(".env", ".env.*", ".envrc", ".DS_Store"),
+    *("__pycache__", "*.pyc", "*.pyo", ".venv", "node_modules", ".tox", ".nox"),
+    *(".hypothesis", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".ipynb_checkpoints"),
 )
+
+_RUNTIME_NAME = "|".join(map(re.escape, RUNTIME_NAMES)).replace(r"\*", "[^/]*")
+_RUNTIME = re.compile(rf"(?:^|/)(?:{_RUNTIME_NAME})(?:/|\Z)")
 # Every spelling that some file system takes for `.git`, all of which `git fsck` rejects.
 _GIT = re.compile(r"(?:^|[/\\])(?:\.git|git~1)[. ]*(?:[/\\:]|\Z)", re.IGNORECASE)
-_GITMODULES = re.compile(r"(?:^|/)\.gitmodules[. ]*\Z", re.IGNORECASE)
+# `.gitmodules` and `.gitattributes`, also by their short names on Windows.
+_READ_BY_GIT = re.compile(r"\.git(?:modules|attributes)|gi(?:tmod|tatt|7\w*)~", re.IGNORECASE)
 _INVISIBLE = re.compile("[\u200c-\u200f\u202a-\u202e\u206a-\u206f\ufeff]")
 
 
@@ -29,24 +34,32 @@ def is_reserved(path: str) -> bool:
     return path.partition("/")[0].lower() == ".germline"
 
 
+def is_read_by_git(path: str) -> bool:
+    """Whether `git fsck` may look inside this file, or care what kind of file it is."""
+    return _READ_BY_GIT.search(_INVISIBLE.sub("", path)) is not None
+
+
 def check_path(path: object) -> None:
     """Refuse what is not a plain relative path that git and every checkout can hold."""
     if not isinstance(path, str):
-        raise StoreError(f"A path must be a string, not {path!r}")
+        raise DraftRefused(f"A path must be a string, not {path!r}")
     try:
-        names = os.fsencode(path).split(b"/")
+        encoded = os.fsencode(path)
     except UnicodeEncodeError:
-        raise StoreError(f"{path!r} is not a valid file name") from None
+        encoded = b""
+    if os.fsdecode(encoded) != path:  # A second spelling of a name would slip past its rule.
+        raise DraftRefused(f"{path!r} is not a valid file name")
+    names = encoded.split(b"/")
     if not names[0] or b".." in names:
-        raise StoreError(f"{path!r} is not a path inside the tree")
+        raise DraftRefused(f"{path!r} is not a path inside the tree")
     if b"" in names or b"." in names or "\0" in path:
-        raise StoreError(f"{path!r} is not a plain path such as 'src/main.py'")
+        raise DraftRefused(f"{path!r} is not a plain path such as 'src/main.py'")
     if _GIT.search(_INVISIBLE.sub("", path)):
-        raise StoreError(f"{path!r} uses a name that git reserves")
+        raise DraftRefused(f"{path!r} uses a name that git reserves")
     if len(names) > MAX_DEPTH:
-        raise StoreError(f"{path} is nested more than {MAX_DEPTH} folders deep")
+        raise DraftRefused(f"{path} is nested more than {MAX_DEPTH} folders deep")
     if max(map(len, names)) > 255 or sum(map(len, names)) > MAX_PATH_BYTES:
-        raise StoreError(f"{path} is too long: 255 bytes a name, {MAX_PATH_BYTES} a path")
+        raise DraftRefused(f"{path} is too long: 255 bytes a name, {MAX_PATH_BYTES} a path")
 
 
 def check_link(path: str, target: str) -> None:
@@ -59,6 +72,4 @@ def check_link(path: str, target: str) -> None:
     climbs = names.count("..")
     inside = climbs <= path.count("/") and ".." not in names[climbs:]
     if not inside or target[:1] in ("", "/") or "\0" in target or _GIT.search(target):
-        raise StoreError(f"{path} is a link that may leave the tree: {target!r}")
-    if _GITMODULES.search(_INVISIBLE.sub("", path)):
-        raise StoreError(f"{path} is a link, which git does not allow under that name")
+        raise DraftRefused(f"{path} is a link that may leave the tree: {target!r}")

@@ -8,7 +8,7 @@ from typing import Any, Literal, Self, get_args
 
 import yaml
 
-from germline.store.errors import StoreError
+from germline.store.errors import DraftRefused, StoreError
 from germline.store.paths import RULES_PATH, is_reserved, is_runtime
 
 FORMAT = 1
@@ -53,7 +53,7 @@ class Rules:
         if not names or is_reserved(path) or is_runtime(path):
             return None
         if len(names) > 1:
-            raise StoreError(f"{path} fits more than one component: {' and '.join(names)}")
+            raise DraftRefused(f"{path} fits more than one component: {' and '.join(names)}")
         return names[0]
 
     def reaches_into(self, folder: str) -> bool:
@@ -67,6 +67,8 @@ class Rules:
 
     def scope(self, wanted: Mapping[str, str]) -> Scope:
         """Give every component its access: as listed, or that of `"*"`, or none."""
+        if not isinstance(wanted, Mapping):
+            raise StoreError(f"A scope must map component names to rw, r or none, not {wanted!r}")
         for name, access in wanted.items():
             if name != "*" and name not in self.components:
                 known = ", ".join(self.components)
@@ -120,8 +122,9 @@ def _load(text: bytes, source: str, loader: Any = yaml.BaseLoader) -> Any:
     if len(text) > MAX_RULES_BYTES:
         raise StoreError(f"{source} is larger than {MAX_RULES_BYTES} bytes")
     try:
-        top = yaml.compose(text, loader)
-        document = yaml.load(text, loader)
+        reader = loader(text)
+        top = reader.get_single_node()
+        document = top and reader.construct_document(top)
     except (yaml.YAMLError, RecursionError, ValueError) as error:
         hint = ". Quote a pattern that starts with *" if "alias" in str(error) else ""
         raise StoreError(f"{source} is not valid YAML: {error}{hint}") from None

@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-from germline.store.errors import StoreError
+from germline.store.errors import DraftRefused, StoreError
 
 MIN_LENGTH = 12
 """Shorter values, such as the `EMPTY` or `not-needed` that local servers take, are no secrets."""
@@ -48,7 +48,7 @@ class Secrets:
 
     def check(self, path: str, content: bytes) -> None:
         if self.redact(path) != path or self.redact_bytes(content) != content:
-            raise StoreError(f"{self.redact(path)} contains one of the run's credentials")
+            raise DraftRefused(f"{self.redact(path)} contains one of the run's credentials")
 
     def to_json(self, value: Any) -> str:
         """One line of JSON, with every string in it redacted."""

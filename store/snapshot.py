@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from germline.store import bundles, drafts, sources
 from germline.store.commits import Commit
 from germline.store.disk import StrPath
-from germline.store.errors import StoreError, explains_os_errors
+from germline.store.errors import DraftRefused, StoreError, explains_os_errors
 from germline.store.files import Changes, File, Files
 from germline.store.merge import merged_changes
 from germline.store.paths import check_path, is_reserved
@@ -84,7 +84,10 @@ class Snapshot:
 
     def changed_paths(self, other: "Snapshot") -> tuple[str, ...]:
         """The paths at which two snapshots differ, whatever their scopes."""
-        return tuple(sorted(path for path, _, _ in self.store._trees.diff(self.id, other.id)))
+        trees = self.store._trees
+        if other.store is not self.store and other.id not in trees.objects:
+            raise StoreError(f"{other!r} belongs to another store, {other.store.path}")
+        return tuple(sorted(path for path, _, _ in trees.diff(self.id, other.id)))
 
     # Scope
 
@@ -128,14 +131,21 @@ class Snapshot:
     def draft_merge(
         self, other: "Snapshot", resolutions: Mapping[str, bytes | None] = _NO_RESOLUTIONS
     ) -> "Snapshot":
-        """Draft a three-way merge. `MergeConflict` lists what `resolutions` leaves unsettled."""
+        """Draft a three-way merge. `MergeConflict` lists what `resolutions` leaves unsettled.
+
+        It takes in whatever either side may edit. Resolutions are edits under this side's scope.
+        """
         self.store._check_writable()
         if other._manifest != self._manifest:
-            raise StoreError("Snapshots with different rules or agent types cannot be merged")
-        base = self.merge_base(other)
-        trees = self.store._trees
-        changes = merged_changes(trees, base.id if base else None, self.id, other.id, resolutions)
-        return replace(self.draft(changes), _parent_ids=self._as_parents() + other._as_parents())
+            raise DraftRefused("Snapshots with different rules or agent types cannot be merged")
+        for path in resolutions:
+            check_path(path)
+            drafts.check_access(path, self.rules, self.scope)
+        changes = merged_changes(self.merge_base(other), self, other, resolutions)
+        theirs = {name: access for name, access in other.scope.items() if access == "rw"}
+        tree = self.with_scope({**self.scope, **theirs}).draft(changes).id
+        parents = self._as_parents() + other._as_parents()
+        return Snapshot(self.store, tree, parents, None, self._scope)
 
     @explains_os_errors
     def publish(

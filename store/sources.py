@@ -16,7 +16,7 @@ from germline.store.objects import Objects
 from germline.store.paths import RULES_PATH, USER_RULES_PATH, is_reserved, is_runtime
 from germline.store.rules import Patterns, Rules, parse_manifest
 from germline.store.secrets import Secrets
-from germline.store.trees import Trees
+from germline.store.trees import EMPTY, Trees
 
 
 class Source(NamedTuple):
@@ -60,6 +60,8 @@ def read_folder(
     total = 0
     with folders.opened(top) as root:
         for found in folders.walk(root, enters):
+            if found.is_link and any(p.startswith(f"{found.path}/") for p in patterns):
+                raise StoreError(f"{top / found.path} is a link, and nothing is read through one")
             is_rules = found.path == USER_RULES_PATH
             if found.is_folder or not is_content(found) or (is_rules and holds_rules):
                 continue
@@ -89,11 +91,11 @@ def read_manifest(trees: Trees, tree: str) -> tuple[Rules, str | None]:
 
 def read_snapshot(trees: Trees, tree: str) -> Source:
     """Read another store's snapshot, all of it."""
-    files = {
-        path: StoredFile(trees.objects, path, entry)
-        for path, entry in trees.walk(tree)
-        if path != RULES_PATH
-    }
+    files = {}
+    for path, entry in trees.walk(tree):
+        if path != RULES_PATH:
+            files[path] = StoredFile(trees.objects, path, entry)
+            check_total(path, len(files), 0)  # A few trees can repeat each other without end.
     return Source(files, *read_manifest(trees, tree))
 
 
@@ -115,6 +117,8 @@ class Revision:
             raise StoreError(f"{path} is not a git repository")
         own_dir = Path(found)
         self.commit_id = find_commit(own_dir, revision)
+        if len(self.commit_id) != len(EMPTY):
+            raise StoreError(f"{path} uses SHA-256 ids, and only SHA-1 history can be imported")
         common = git(own_dir, "rev-parse", "--path-format=absolute", "--git-common-dir")
         self._git_dir = Path(os.fsdecode(common.rstrip(b"\n")))
         self._trees = Trees(Objects(self._git_dir))

@@ -19,6 +19,7 @@ from germline.store.files import Changes
 from germline.store.history import History
 from germline.store.inbox import Submission, read_submission
 from germline.store.journal import Journal
+from germline.store.notes import updated_note
 from germline.store.objects import Objects
 from germline.store.population import BEST, Branches, Population
 from germline.store.records import NOTES, Records, generation_key
@@ -204,12 +205,10 @@ class Store:
         return read_submission(self, commit_id)
 
     def record(self, snapshot: Snapshot, fields: Mapping[str, Any]) -> None:
-        """Set keys of the note that `git log` shows under a candidate."""
+        """Set keys of the note that `git log` shows. None drops any key but `score`."""
         with self._writer().lock:
-            note = {**self.note(snapshot), **fields}
-            if "score" in note:
-                note = {"score": note.pop("score"), **note}
-            self.records._append([(NOTES, generation_key(snapshot.generation or 0), note)])
+            note = updated_note(self.note(snapshot), fields)
+            self.records._append([(NOTES, generation_key(snapshot.generation or 0), note or None)])
 
     def note(self, snapshot: Snapshot) -> dict[str, Any]:
         self._history.commit_id_of(snapshot)

@@ -66,7 +66,7 @@ class Worktree:
 
     def _start_afresh(self) -> None:
         self._forget()
-        folders.remove(self.path)
+        self.remove()
         self.path.mkdir(parents=True)
         self._folder_mode = self.path.stat().st_mode
         if self._admin:
@@ -157,7 +157,9 @@ class Worktree:
         links = {"commondir": b"../..\n", "gitdir": bytes(self.path / ".git") + b"\n"}
         with folders.opened(admin) as folder:
             present = set(os.listdir(folder))
-            for name in present - {"HEAD", *links}:
+            # With `core.preferSymlinkRefs`, git makes HEAD a link to the branch.
+            kept = {*links} if os.path.islink(admin / "HEAD") else {"HEAD", *links}
+            for name in present - kept:
                 folders.remove(name, folder)
             # In place, and to a free name: ext4 forces out a file that replaces another.
             descriptor = os.open("HEAD", os.O_WRONLY | os.O_CREAT, 0o666, dir_fd=folder)

@@ -135,7 +135,7 @@ class Writer:
         }
         self._objects.pack([*needs, *keeps])
         disk.sync(self._objects.git_dir / "objects/pack", path, path.parent)
-        texts = {oid: render_note(fields) for oid, fields in notes.items() if oid}
+        texts = {oid: fields and render_note(fields) for oid, fields in notes.items() if oid}
         self._journal.batches.add(batch, records.values(), keeps, texts)
         path.unlink()
         self._packer.loose_objects += len(needs) + len(keeps)

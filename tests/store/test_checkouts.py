@@ -5,8 +5,8 @@ import sys
 
 import pytest
 
-from germline.store import Store, StoreError, worktree
-from support.stock_git import assert_sound, contents, files_in, git, write_files
+from germline.store import DraftRefused, Store, StoreError, worktree
+from support.stock_git import ENVIRONMENT, assert_sound, contents, files_in, git, write_files
 
 
 def listing(folder):
@@ -27,12 +27,38 @@ def test_git_sees_a_real_worktree_with_just_the_edit(store, root):
         assert str(directory) in git(store.path, "worktree", "list")
         assert files_in(directory) == contents(view)
         write_files(directory, {"prompts/system.md": b"Be brief.\n", "prompts/new.md": b""})
+        write_files(directory, {"src/__pycache__/tool.pyc": b"", ".env": b""})
         assert git(directory, "status", "--porcelain") == " M prompts/system.md\n?? prompts/new.md"
         assert git(directory, "diff", "--name-only") == "prompts/system.md"
-        write_files(directory, {"src/__pycache__/tool.pyc": b"", ".env": b""})
         child = view.commit(directory)
     assert root.changed_paths(child) == ("prompts/new.md", "prompts/system.md")
     assert git(store.path, "branch", "--format=%(refname)") == "refs/heads/best"
+
+
+CONTRARY_SETTINGS = """
+[core]
+    autocrlf = true
+    filemode = false
+    ignoreCase = true
+    notesRef = refs/notes/other
+[diff]
+    autoRefreshIndex = false
+"""
+
+
+def test_the_users_git_settings_hide_no_edit_and_invent_none(store, root, tmp_path, monkeypatch):
+    (tmp_path / "config").write_text(CONTRARY_SETTINGS)
+    monkeypatch.setitem(ENVIRONMENT, "GIT_CONFIG_GLOBAL", str(tmp_path / "config"))
+    child = root.edit({"src/dos": b"a\r\n", "src/.gitattributes": b"* text export-ignore\n"})
+    with child.check_out() as directory:
+        assert git(directory, "diff", "--name-only") == ""
+        write_files(directory, {"src/OLD.py": b""})
+        (directory / "src/old.py").chmod(0o755)
+        assert git(directory, "status", "--porcelain") == " M src/old.py\n?? src/OLD.py"
+    store.record(child, {"score": 1})
+    store.flush()
+    assert "score: 1" in git(store.path, "log", "gen_1")
+    assert "src/dos" in git(store.path, "archive", "gen_1")
 
 
 MESSES = {
@@ -48,6 +74,8 @@ MESSES = {
     "swapped": "mv src x; mv prompts src; mv x prompts",
     "git file": "rm .git; git init -q",
     "git state": "echo x > src/old.py; git add -A; git checkout -q -b side",
+    "linked head": "git -c core.preferSymlinkRefs=true checkout -q -b side",
+    "moved": 'git worktree move "$PWD" "$1-moved"',
     "itself": 'rm -rf "$PWD"; ln -s "$1" "$PWD"',
 }
 
@@ -65,6 +93,7 @@ def test_the_next_user_gets_exactly_the_snapshot(root, tmp_path, mess):
         assert files_in(second) == contents(child)
         assert git(second, "status", "--porcelain", "--branch") == "## HEAD (no branch)"
         assert git(second, "rev-parse", "HEAD") == child.commit_id
+        assert f"{second} " in git(second, "worktree", "list")
     assert files_in(outside) == {"tool.py": b"mine"}
 
 
@@ -72,7 +101,7 @@ def test_junk_deeper_than_any_path_is_removed(root):
     dig = "import os\nfor _ in range(1100): os.mkdir('deep'); os.chdir('deep')"
     with root.check_out() as directory:
         subprocess.run([sys.executable, "-c", dig], cwd=directory, check=True)
-        with pytest.raises(StoreError, match="nested"):
+        with pytest.raises(DraftRefused, match="nested"):
             root.commit(directory)
     with root.check_out() as directory:
         assert not (directory / "deep").exists()
@@ -119,7 +148,7 @@ def test_a_refused_commit_leaves_the_folder_as_it_was(store, root, command, caus
     with view.check_out() as directory:
         subprocess.run(["sh", "-ec", command], cwd=directory, check=True)
         before = listing(directory)
-        with pytest.raises(StoreError, match=cause):
+        with pytest.raises(DraftRefused, match=cause):
             view.commit(directory)
         assert listing(directory) == before
     assert store.latest_generation == 0
@@ -132,6 +161,13 @@ def test_the_baseline_is_the_snapshot_that_commits(root, tmp_path):
         assert other.commit(first).id == root.id
     plain = write_files(tmp_path / "plain", contents(root))
     assert other.commit(plain).id == root.id
+
+
+def test_files_that_a_checkout_hid_do_not_pass_for_deleted(root):
+    with root.with_scope({"prompt": "rw", "code": "r"}).check_out() as directory:
+        with pytest.raises(StoreError, match="hides skill"):
+            root.commit(directory)
+        assert root.with_scope({"prompt": "rw", "code": "rw"}).commit(directory).id == root.id
 
 
 def test_drafts_and_other_places(store, root, tmp_path):

@@ -1,3 +1,4 @@
+import json
 import os
 import random
 
@@ -89,7 +90,8 @@ def test_notes_show_in_git_log_and_the_lineage_alias(store, root):
     store.record(both, {"status": "pending", "why": "a\nscore: 9", "on": {"tasks": [1, 2]}})
     store.flush()
     store.record(both, {"status": "ok", "score": 0.75})
-    store.record(left, {"score": 0.5})
+    store.record(left, {"score": 0.5000000000123})
+    store.record(store.get(2), {"score": None})
     store.flush()
     text = git(store.path, "notes", "show", "gen_3")
     assert text.splitlines()[:2] == ["score: 0.75", "status: ok"]
@@ -100,11 +102,32 @@ def test_notes_show_in_git_log_and_the_lineage_alias(store, root):
     assert [" ".join(line.split()) for line in git(store.path, "lineage").splitlines()] == [
         f"* {both.commit_id[:7]} gen_3 score: 0.75 Both",
         "|\\",
-        f"| * {store.get(2).commit_id[:7]} gen_2 Right",
+        f"| * {store.get(2).commit_id[:7]} gen_2 no score Right",
         f"* | {left.commit_id[:7]} gen_1 score: 0.5 Left",
         "|/",
         f"* {root.commit_id[:7]} gen_0 Start",
     ]
+
+
+def test_none_drops_a_key_of_the_note_but_not_the_score(store, root):
+    child = root.edit({})
+    store.record(root, {"error": "late"})
+    store.record(child, {"error": "late", "status": "timeout", "score": 1})
+    store.flush()
+    store.record(root, {"error": None})
+    store.record(child, {"error": None, "score": None, "never": None})
+    store.flush()
+    assert (store.note(root), store.note(child)) == ({}, {"score": None, "status": "timeout"})
+    assert git(store.path, "notes", "list").split()[1::2] == [child.commit_id]
+    assert git(store.path, "notes", "show", "gen_1") == "score: null\nstatus: timeout"
+    assert_sound(store.path)
+
+
+def test_a_note_too_deep_to_render_is_refused_before_it_can_block_the_log(store, root):
+    with pytest.raises(StoreError, match="nested at most 20"):
+        store.record(root, {"deep": json.loads("[" * 500 + "]" * 500)})
+    store.flush()
+    assert store.note(root) == {}
 
 
 def test_artifacts_survive_gc_and_skip_what_is_unsafe_or_too_big(store, tmp_path):

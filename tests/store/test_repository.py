@@ -84,8 +84,11 @@ def test_the_population_is_the_branches(store, root, packed):
 
 
 def test_another_stores_snapshot_is_refused(root, tmp_path):
-    with Store.init(tmp_path / "other") as other, pytest.raises(StoreError, match="another store"):
-        other.best = root
+    with Store.init(tmp_path / "other") as other:
+        with pytest.raises(StoreError, match="another store"):
+            other.best = root
+        with pytest.raises(StoreError, match="another store"):
+            other.create({"src/a": b""}, root.rules).changed_paths(root)
 
 
 @pytest.mark.parametrize("target", ["mirror", "mirror/.git"])
@@ -178,6 +181,10 @@ def test_import_refusals(store, project, tmp_path):
         store.import_revision(tmp_path / "nowhere")
     with pytest.raises(StoreError, match="no revision 'nope'"):
         store.import_revision(project, "nope")
+    git(tmp_path, "init", "--object-format=sha256", "newer")
+    git(tmp_path / "newer", "commit", "--allow-empty", "--message", "Work")
+    with pytest.raises(StoreError, match="uses SHA-256"):
+        store.import_revision(tmp_path / "newer")
     store.secrets.add("a made-up key 0123")
     with pytest.raises(StoreError, match=r"src/a, in the history .* credentials"):
         store.import_revision(project)
@@ -200,6 +207,8 @@ def test_a_run_continues_from_another(root, tmp_path):
 def test_bundles_are_portable_and_verified(root, tmp_path):
     child, bundle = root.edit({"src/a": b"1"}, message="Add a"), tmp_path / "child.bundle"
     child.with_scope({}).save(bundle)
+    with pytest.raises(StoreError, match=r"Cannot save to .*nowhere/x"):
+        child.save(tmp_path / "nowhere/x")
     git(tmp_path, "clone", bundle, "clone")
     assert files_in(tmp_path / "clone") == contents(child)
     with Store.init(tmp_path / "other") as other:
@@ -211,6 +220,18 @@ def test_bundles_are_portable_and_verified(root, tmp_path):
                 Snapshot.load(tmp_path / "bad", other)
         loaded = Snapshot.load(bundle, other)
         assert (loaded.id, loaded.generation, loaded.message) == (child.id, 0, "Add a")
+
+
+def test_a_small_bundle_of_endless_files_is_refused(store, tmp_path, monkeypatch):
+    monkeypatch.setattr("germline.store.drafts.MAX_FILES", 100)
+    inner = "100644 blob " + git(store.path, "hash-object", "-w", "--stdin", feed=b"")
+    for _ in range(10):
+        rows = "".join(f"{inner}\t{name}\n" for name in range(10))
+        inner = "40000 tree " + git(store.path, "mktree", feed=rows.encode())
+    git(store.path, "branch", "endless", git(store.path, "commit-tree", inner[-40:], "-m", "Big"))
+    git(store.path, "bundle", "create", tmp_path / "bundle", "endless")
+    with pytest.raises(StoreError, match="past the limit of 100 files"):
+        Snapshot.load(tmp_path / "bundle", store)
 
 
 def test_the_hill_climber_script(tmp_path, monkeypatch):

@@ -82,7 +82,7 @@ def test_spelling_does_not_change_the_rules(text):
         (b"code: ['src\\a']", "between folders"),
         (b"a: [x]\nb: [y]\na: [z]", "'a' more than once"),
         (b"'*': [x]", "no component name"),
-        pytest.param(b"a: " + b"[" * 5000, "not valid YAML", id="deep"),
+        pytest.param(b"- " * 5000, "not valid YAML", id="deep"),
         pytest.param(b"#" * (2 << 20), "larger than", id="huge"),
     ],
 )

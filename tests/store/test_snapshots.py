@@ -4,7 +4,15 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from germline.store import File, MergeConflict, Snapshot, Store, StoreError, discard_runtime_files
+from germline.store import (
+    DraftRefused,
+    File,
+    MergeConflict,
+    Snapshot,
+    Store,
+    StoreError,
+    discard_runtime_files,
+)
 from support.stock_git import assert_sound, contents, git, write_files
 
 SECRET = 'made-up-"key"-0123456789'
@@ -98,6 +106,8 @@ def test_scope_hides_and_is_inherited(root):
         ("src/.GIT/config", b"x", "git reserves"),
         ("src/git~1", b"x", "git reserves"),
         ("src/.env", b"x", "dotenv"),
+        ("src/.gitmodules", b'[submodule "../a"]\nurl = a\n', "Git does not allow"),
+        ("src/.gitmodules/x", b"", "Git does not allow"),
         ("src/tool.py/x", b"x", "both a file and a folder"),
         ("src/missing", None, "no such file"),
         ("src/a", "text", "must be bytes"),
@@ -110,12 +120,30 @@ def test_scope_hides_and_is_inherited(root):
 def test_a_bad_change_is_refused_by_name_and_writes_nothing(store, root, path, content, cause):
     store.secrets.add(SECRET)
     before = set(store.git_dir.glob("objects/??/*"))
-    with pytest.raises(StoreError, match=cause) as refusal:
+    with pytest.raises(DraftRefused, match=cause) as refusal:
         root.with_scope({"code": "rw", "prompt": "r"}).edit({"src/fine": b"fine", path: content})
     assert path.removesuffix("/x") in str(refusal.value)
     assert SECRET not in str(refusal.value)
     assert set(store.git_dir.glob("objects/??/*")) == before
     assert store.latest_generation == 0
+
+
+def test_a_failure_is_no_refusal(store, root, tmp_path):
+    with pytest.raises(StoreError, match="nowhere") as missing:
+        root.commit(tmp_path / "nowhere")
+    store.close()
+    with pytest.raises(StoreError, match="closed") as closed:
+        root.edit({"src/a": b""})
+    assert missing.type is closed.type is StoreError
+
+
+def test_slips_of_type_and_spelling_are_named(root):
+    with pytest.raises(DraftRefused, match="must be bytes, not str"):
+        File("text")
+    with pytest.raises(StoreError, match="must map component names"):
+        root.with_scope(["code"])
+    with pytest.raises(DraftRefused, match="not a valid file name"):
+        root.edit({"src/" + "é".encode().decode("ascii", "surrogateescape"): b""})
 
 
 def test_untrusted_text_never_forges_a_trailer(store, root):
@@ -171,10 +199,27 @@ def test_merges_of_binaries_folders_strangers_and_other_rules(store, root):
     stranger = store.create({"src/new": b"new"}, root.rules)
     assert root.merge_base(stranger) is None
     assert root.changed_paths(root.merge(stranger)) == ("src/new",)
-    with pytest.raises(StoreError, match="different rules"):
+    with pytest.raises(DraftRefused, match="different rules"):
         root.merge(store.create({"a": b""}, {"all": ["*"]}))
-    with pytest.raises(StoreError, match="outside the scope"):
-        root.with_scope({"code": "r"}).merge(ours)
+
+
+def test_a_merge_takes_in_what_either_side_may_edit(root):
+    child = root.with_scope({"prompt": "rw", "code": "r"}).edit({"prompts/system.md": b"New."})
+    other = root.edit({"src/old.py": None, "skills/new": b""})
+    both = child.merge(other)
+    assert (both.id, both.scope) == (other.merge(child).id, child.scope)
+    assert child.changed_paths(both) == ("skills/new", "src/old.py")
+    with pytest.raises(DraftRefused, match="skills/new is outside the scope"):
+        child.merge(other.with_scope(child.scope))
+    with pytest.raises(DraftRefused, match="src/a is outside the scope"):
+        child.merge(other, {"src/a": b""})
+
+
+def test_a_conflict_does_not_show_a_hidden_file(root):
+    ours, theirs = root.edit({"skills/a": b"1\n"}), root.edit({"skills/a": b"2\n"})
+    with pytest.raises(MergeConflict) as conflict:
+        ours.with_scope({"code": "rw"}).merge(theirs)
+    assert conflict.value.conflicts == {"skills/a": None}
 
 
 @pytest.fixture
@@ -217,6 +262,15 @@ def test_comments_in_the_rules_do_not_change_identity(store, tmp_path):
     assert store.capture(again).id == first.id
 
 
+def test_the_captured_folder_can_be_edited_and_committed(store, folder):
+    root = store.capture(folder)
+    child = root.commit(write_files(folder, {"src/new": b""}))
+    assert root.changed_paths(child) == ("src/new",)
+    for text in (b"code: ['**']", b"code: ["):
+        with pytest.raises(DraftRefused, match=r"components\.yaml (has other rules|is not valid)"):
+            root.commit(write_files(folder, {"components.yaml": text}))
+
+
 def test_capture_refusals(store, folder):
     def refuses(cause, rules=None):
         with pytest.raises(StoreError, match=cause):
@@ -226,6 +280,8 @@ def test_capture_refusals(store, folder):
     refuses("more than one component: a and b", {"a": ["src/**"], "b": ["**/*.sh"]})
     refuses(r"write src/\*\*", {"a": ["src"]})
     refuses("No file in", {"a": ["*.rs"]})
+    (folder / "src/bad").symlink_to(".")
+    refuses("src/bad is a link, and nothing is read", {"a": [".gitignore", "src/bad/*.sh"]})
     os.mkfifo(folder / "src/bad")
     refuses("src/bad is a special file")
     for target in ("../..", str(folder / "src/run.sh"), "link/../../..", "../.git/config"):
