@@ -60,6 +60,7 @@ def plant(store: Store, config: Config) -> Snapshot:
         _check_markers(start.name, file)
         return store.create({name: file}, config.components or {"program": [name]}, message=message)
     rules = _rules(config, start)
+    _check_evaluator_is_fixed(rules, start, config)
     if config.revision or ((start / ".git").exists() and _git(start, "rev-parse", "HEAD")):
         return store.import_revision(start, config.revision or "HEAD", rules=rules, message=message)
     return store.capture(start, rules, message=message)
@@ -94,11 +95,17 @@ def originals(start: Snapshot, config: Config) -> list[Path]:
     source = config.start
     if source is None or source.is_file():
         return [source] if source else []
-    paths = (source / path for path in start.with_full_scope().files)
+    paths = (source / path for path in first_files(start))
     return [path for path in paths if path != config.evaluator.script]
 
 
-def _rules(config: Config, start: Path) -> Rules | None:
+def first_files(start: Snapshot) -> list[str]:
+    """The start's paths, and those that it has lost since the runs that it continues began."""
+    inherited = start.store.records.get("run", "first_files") or ()
+    return sorted({*inherited, *start.with_full_scope().files})
+
+
+def _rules(config: Config, start: Path) -> Rules:
     if config.components:
         return Rules(config.components)
     for file in (start / RULES_FILE, config.task_dir / RULES_FILE):
@@ -110,6 +117,18 @@ def _rules(config: Config, start: Path) -> Rules | None:
             "are the candidate, as in `code: [src/**]`"
         )
     return Rules({"program": ["**"]})
+
+
+def _check_evaluator_is_fixed(rules: Rules, start: Path, config: Config) -> None:
+    script = config.evaluator.script
+    if script and script.is_relative_to(start):
+        path = script.relative_to(start).as_posix()
+        component = rules.component_of(path)
+        if component and rules.scope(config.scope or {"*": "rw"})[component] == "rw":
+            raise SetupError(
+                f"the editable component {component} takes in the evaluator, {path}; "
+                "narrow its patterns to the files that may evolve"
+            )
 
 
 def _check_markers(name: str, file: File) -> None:

@@ -11,6 +11,7 @@ from pathlib import Path
 import yaml
 
 from germline.adapters.config import Config
+from germline.adapters.programs import first_files
 from germline.evolve.errors import SetupError
 from germline.evolve.evaluations import copy_outcomes
 from germline.evolve.run import replace_text
@@ -80,6 +81,7 @@ def ensure_start(
         if into is store:
             with Store.open(run, read_only=True) as other:
                 copy_outcomes(other, store)
+                store.records.put("run", "first_files", first_files(other.get(0)))
         return into.import_revision(run, revision, message=f"Continue {revision} of {run.name}")
 
     if store.latest_generation is None:
@@ -110,7 +112,8 @@ def _logging_to(store: Store) -> Iterator[None]:
         record.msg, record.args = store.secrets.redact(record.getMessage()), None
         return True
 
-    handler = logging.FileHandler(store.path / "evolution_run.log", encoding="utf-8")
+    path = store.path / "evolution_run.log"
+    handler = logging.FileHandler(path, encoding="utf-8", errors="backslashreplace")
     handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
     level = log.level
     log.setLevel(logging.INFO)

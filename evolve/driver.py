@@ -7,8 +7,9 @@ from collections.abc import Callable, Sequence
 from germline.evolve.algorithm import Algorithm
 from germline.evolve.candidates import Candidate, read_candidate
 from germline.evolve.comparison import Comparison, compare
-from germline.evolve.errors import GermlineError
+from germline.evolve.errors import GermlineError, SetupError
 from germline.evolve.journal import finish_all
+from germline.evolve.start import start_problem
 from germline.evolve.summary import Progress, State, Summary
 from germline.store import Snapshot
 
@@ -78,11 +79,17 @@ async def reevaluate(
     # The leader can be chosen only among scores of one evaluator, so the population is scored too.
     contenders = sorted(population.union(chosen), key=lambda each: each.generation or 0)
     run.meter.lift()
-    for snapshot in chosen:
-        algorithm.evaluations.forget(snapshot)
+    start, forget = algorithm.start, algorithm.evaluations.forget
     async with executor:
-        tasks = algorithm.selection_tasks
-        scored = await finish_all([algorithm.evaluate(each, tasks) for each in contenders])
+        # The start goes first, so that a broken set-up costs no other candidate its score.
+        if start in chosen:
+            forget(start)
+        if problem := start_problem(await algorithm.evaluate(start), run.settings):
+            forget(start)
+            raise SetupError(problem)
+        for snapshot in set(chosen) - {start}:
+            forget(snapshot)
+        scored = await finish_all([algorithm.evaluate(each) for each in contenders])
     for snapshot, results in zip(contenders, scored, strict=True):
         algorithm.record(snapshot, results)
         algorithm.promote(snapshot, results)

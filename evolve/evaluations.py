@@ -6,14 +6,15 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
-from germline.evolve.errors import MachineryError
+from germline.evolve.errors import MachineryError, SetupError
 from germline.evolve.executor import Executor, Job
 from germline.evolve.folders import Folders
 from germline.evolve.journal import finish_all
 from germline.evolve.meter import Meter
 from germline.evolve.results import Results, Task, Trajectory
 from germline.evolve.schema import Frozen
-from germline.store import Snapshot, Store
+from germline.evolve.start import lacks_something
+from germline.store import Snapshot, Store, folders
 
 log = logging.getLogger("germline")
 
@@ -61,6 +62,8 @@ class Evaluations:
         self._folders = folders
         self._slots = asyncio.Semaphore(executor.slots)
         self._running: dict[str, asyncio.Event] = {}
+        self._set_up_proven = False
+        self._proving = asyncio.Lock()
         office = store.records.get("run", "evaluator")
         if office is None or office["fingerprint"] != executor.fingerprint:
             since = (store.latest_generation or 0) + 1 if office else 0
@@ -103,9 +106,32 @@ class Evaluations:
                 job = Job(snapshot.with_full_scope(), folder, task, sample, interrupted)
                 async with self._slots:
                     trajectory = await self._run(job)
+                    if task is None and lacks_something(trajectory):
+                        await self._prove_set_up(job)
+                self._set_up_proven |= trajectory.status == "ok" and not interrupted
                 return self._record(key, job, trajectory)
         finally:
             self._running.pop(key).set()
+
+    async def _prove_set_up(self, failed: Job) -> None:
+        """The start's score may be from another day or machine. Raise if it cannot run here."""
+        async with self._proving:
+            if self._set_up_proven:
+                return
+            start = self._store.get(0).with_full_scope()
+            known = read_outcomes(self._store, start, self.executor.fingerprint)
+            if not any(each.trajectory.status == "ok" for each in known):
+                return
+            with self._folders.results(start, "set-up", first=False) as folder:
+                attempt = await self._run(Job(start, folder))
+                folders.remove(folder)
+            if lacks_something(attempt):
+                folders.remove(failed.results_dir)  # Or a resume would adopt the failure.
+                raise SetupError(
+                    f"the start can no longer be evaluated: {attempt.error_message}\n"
+                    "Fix that (--python picks the evaluator's interpreter), and resume."
+                )
+            self._set_up_proven = True
 
     def _is_first_evaluator(self, snapshot: Snapshot) -> bool:
         """Whether `gen_N/results` is this evaluator's, so that it never adopts another's."""

@@ -15,6 +15,9 @@ from germline.store import Store
 Entry = tuple[str, str, Any]
 """A record's kind, key and value."""
 
+MAX_UNPRICED_CALLS = 10
+"""In a row, after which a budget in dollars is taken to be blind."""
+
 
 class Spent(BaseModel):
     usage: Usage = Field(default_factory=Usage)
@@ -43,6 +46,7 @@ class Meter:
         self._began = time.monotonic() - self.spent.seconds
         self._halted: str | None = None
         self._reserved = 0
+        self._unpriced = 0
 
     @property
     def seconds(self) -> float:
@@ -52,6 +56,7 @@ class Meter:
         """Count a call and write its records, together or not at all."""
         if call.usage.calls and not call.usage_charged:
             self.spent.usage += call.usage
+            self._unpriced = call.usage.unpriced_calls and self._unpriced + 1
         self.save(entries)
 
     def charge_evaluation(self, outcome: Trajectory, *entries: Entry) -> None:
@@ -114,6 +119,8 @@ class Meter:
         reserve = self._reserved * self.spent.evaluation_cost / max(1, self.spent.evaluations)
         if _left(self._budget.dollars, self.spent.usage.cost + reserve) <= 0:
             return f"used the budget of ${self._budget.dollars:g}"
+        if self._budget.dollars and self._unpriced >= MAX_UNPRICED_CALLS:
+            return "replies carry no token counts, so use budget.calls in place of budget.dollars"
         if _left(self._budget.calls, self.spent.usage.calls + in_flight) < 1:
             return f"used the budget of {self._budget.calls} model calls"
         return None

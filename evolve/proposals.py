@@ -46,8 +46,11 @@ class Proposals:
         self._max_fruitless = settings.max_fruitless
         self._slots = asyncio.Semaphore(settings.concurrency)
         self._in_flight = 0
+        self._landed = asyncio.Event()
         self._fruitless = 0
+        self._last_refusal = ""
         self._idle = 0
+        self._failing: set[str] = set()
         self.failure: str | None = None
 
     async def ask(self, worker: Agent, prompt: str, system: str) -> str:
@@ -81,7 +84,10 @@ class Proposals:
     def refuse(self, reason: str) -> None:
         """Record a proposal that made no candidate."""
         thread = journal.current()
-        self._store.records.put(journal.KIND, thread.next_key("refusal"), {"reason": reason})
+        key = thread.next_key("refusal")
+        if self._store.records.get(journal.KIND, key):
+            return  # A redone step's, which says nothing about the present workers.
+        self._store.records.put(journal.KIND, key, {"reason": reason})
         if thread.step.model is None:
             self._idle += 1
             if self._idle == MAX_IDLE_STEPS:
@@ -89,17 +95,32 @@ class Proposals:
             return
         log.info("Refused a proposal of %s: %s", thread.step.model, first_line(reason))
         self._fruitless += 1
-        if self._fruitless == self._max_fruitless:
-            self.failure = (
-                f"{self._max_fruitless} model proposals in a row made no candidate "
-                f"(the limit is max_fruitless). The last one: {reason}"
-            )
-            self._meter.halt(self.failure)
+        self._last_refusal = reason
 
     def bore_fruit(self) -> None:
         self._idle = 0
         if journal.current().step.model is not None:
             self._fruitless = 0
+
+    async def _give_up_if_fruitless(self) -> None:
+        """Bad replies can come faster than good ones, so the calls in flight are heard first."""
+        while self._fruitless >= self._max_fruitless and self._in_flight:
+            self._landed.clear()
+            await self._landed.wait()
+        if self._fruitless >= self._max_fruitless:
+            self.failure = (
+                f"{self._max_fruitless} model proposals in a row made no candidate "
+                f"(the limit is max_fruitless). The last one: {self._last_refusal}"
+            )
+            self._meter.halt(self.failure)
+
+    def _warn_of_outage(self, worker: Agent, reply: Trajectory) -> None:
+        if reply.status in ("ok", "incorrect"):
+            self._failing.discard(worker.name)
+        elif worker.name not in self._failing:
+            self._failing.add(worker.name)
+            cause = first_line(reply.error_message or reply.status, 500)
+            log.warning("A call to %s failed: %s", worker.name, cause)
 
     async def _call(
         self,
@@ -115,6 +136,7 @@ class Proposals:
         else:
             prompt, system = map(self._store.secrets.redact, (prompt, system))
             async with self._slots:
+                await self._give_up_if_fruitless()
                 if reason := self._meter.reached(calls_in_flight=self._in_flight):
                     raise BudgetReached(reason)
                 self._in_flight += 1
@@ -127,11 +149,13 @@ class Proposals:
                     raise
                 finally:
                     self._in_flight -= 1
+                    self._landed.set()
             call = Call(
                 worker=worker.name, system=system, prompt=prompt, reply=reply, changes=changes
             )
             record = call.model_dump(mode="json", exclude_defaults=True)
             self._meter.charge_call(reply, (journal.KIND, key, record))
+            self._warn_of_outage(worker, reply)
         thread.step.model = call.worker
         thread.step.usage += call.reply.usage
         if call.reply.status == "incorrect":

@@ -11,6 +11,9 @@ from germline.evolve.settings import RunSettings
 from germline.evolve.summary import Progress, Summary, summarize
 from germline.store import Snapshot, Store
 
+CLOCK_SECONDS = 5.0
+"""How often a run that only waits records its time. Each record ends up as a commit."""
+
 
 class Run:
     def __init__(self, store: Store, settings: RunSettings) -> None:
@@ -35,7 +38,8 @@ class Run:
 
     def refresh(self) -> Summary:
         """Bring the folder's plain files up to date."""
-        self.meter.save()
+        if self.meter.seconds - self.meter.spent.seconds >= CLOCK_SECONDS:
+            self.meter.save()
         leader = self.store.best
         if leader and leader != self._shown:
             evaluator = read_candidate(self.store, leader).evaluator

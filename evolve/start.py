@@ -2,13 +2,18 @@
 
 import re
 
-from germline.evolve.results import Results
+from germline.evolve.results import Results, Trajectory
 from germline.evolve.settings import RunSettings
 
 _MISSING_DEPENDENCY = re.compile(
-    r"ModuleNotFoundError|ImportError|No module named|cannot import name|command not found"
+    r"ModuleNotFoundError|ImportError|No module named|cannot import name|(command|:) not found"
     r"|cannot open shared object|No such file or directory|Permission denied|sandbox\.\w+"
 )
+
+
+def lacks_something(attempt: Trajectory) -> bool:
+    """Whether it failed for want of a library, a tool or a file."""
+    return attempt.score is None and bool(_MISSING_DEPENDENCY.search(attempt.error_message or ""))
 
 
 def start_problem(results: Results, settings: RunSettings) -> str | None:
@@ -21,7 +26,7 @@ def start_problem(results: Results, settings: RunSettings) -> str | None:
         return None
     failure = attempts[0]
     cause = failure.error_message or failure.status
-    if failure.status == "incorrect" and not _MISSING_DEPENDENCY.search(cause):
+    if failure.status == "incorrect" and not lacks_something(failure):
         return None
     advice = {
         "timeout": "Raise --timeout",

@@ -1,19 +1,21 @@
 """The `germline` command."""
 
 import os
+import signal
 import sys
 
 
 def main() -> None:
-    from germline.adapters.cli.commands import app
-
     try:
+        from germline.adapters.cli.commands import app
+
         app()
         sys.stdout.flush()
     except BrokenPipeError:  # The reader, such as `head`, has seen enough.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(128 + signal.SIGPIPE)
     except KeyboardInterrupt:
-        sys.exit(130)
+        sys.exit(128 + signal.SIGINT)
     except Exception as error:
         from germline.adapters.cli.terminal import printable
         from germline.evolve.errors import GermlineError

@@ -81,6 +81,39 @@ def test_fruitless_proposals_end_the_run_with_the_cause(evolve):
     assert result(evolve.run)["state"] == "failed"
 
 
+def test_refusals_from_before_a_resume_are_not_held_against_the_model(evolve):
+    settings = (DIFF_ONLY, "max_fruitless=2")
+    with ModelServer(lambda request: "No.") as server:
+        evolve(server, *settings, generations=4, ok=False)
+    with ModelServer(nudge) as server:
+        evolve(server, *settings, generations=4)
+    assert result(evolve.run)["generations"] == 4
+
+
+def test_quick_failures_do_not_end_a_run_whose_good_replies_are_slow(evolve):
+    log = evolve.run / "evolution_run.log"
+
+    async def reply(request):
+        if request.number in (1, 2):
+            return Fault(400, "out of order")
+        while log.read_text().count("Refused") < 2:
+            await asyncio.sleep(0.01)
+        return nudge(request)
+
+    with ModelServer(reply) as server:
+        output = evolve(server, DIFF_ONLY, "max_fruitless=2", generations=4)
+    assert result(evolve.run)["generations"] == 4
+    assert output.stderr.count("out of order") == 1
+
+
+def test_a_child_too_long_for_a_prompt_does_not_end_the_run(evolve):
+    long = diff('    "w0": 0.0,', f'    "w0": {"x" * 1000},')
+    settings = ("algorithm.max_file_chars=1000", "algorithm.repair_weight=1e9")
+    with ModelServer(lambda request: nudge(request) if request.number else long) as server:
+        evolve(server, DIFF_ONLY, *settings, generations=2, flags=ONE_AT_A_TIME)
+    assert [row.status for row in candidates(evolve.run)] == ["ok", "incorrect", "ok"]
+
+
 def test_a_wrong_key_fails_at_once_and_is_never_written(evolve):
     key = "sk-test-0123456789abcdef"
     with ModelServer(lambda request: Fault(401, f"bad key {request.key}")) as server:
@@ -124,6 +157,16 @@ def test_a_dollar_budget_keeps_every_paid_reply(evolve):
     assert 10 <= server.count < 14 and "$0.95" in summary["reason"]
     assert summary["cost"] == pytest.approx(0.1 * server.count)
     assert [row.status for row in candidates(evolve.run)] == ["ok"] * (server.count + 1)
+
+
+def test_a_dollar_budget_ends_a_run_whose_cost_it_cannot_see(evolve):
+    def without_usage(request):
+        message = {"role": "assistant", "content": nudge(request)}
+        return Fault(200, body={"choices": [{"message": message, "finish_reason": "stop"}]})
+
+    with ModelServer(without_usage) as server:
+        evolve(server, DIFF_ONLY, PRICE, "budget.dollars=1", generations=30)
+    assert "token counts" in result(evolve.run)["reason"] and server.count < 14
 
 
 def test_a_dollar_budget_asks_for_an_unknown_price(evolve):
@@ -222,4 +265,12 @@ def test_a_broken_set_up_stops_before_any_call_and_is_not_cached(evolve, tmp_pat
         assert server.count == 0
         (tmp_path / "libs/a_library.py").touch()
         evolve(server, *settings, before=before, generations=2)
-    assert [row.status for row in candidates(evolve.run)] == ["ok"] * 3
+        # The start's score is now cached, so it is a child that meets the next breakage.
+        (tmp_path / "libs/a_library.py").unlink()
+        output = evolve(server, *settings, before=before, generations=4, ok=False)
+        assert "a_library" in output.stderr
+        assert "a_library" in germline("reevaluate", evolve.run, ok=False).stderr
+        (tmp_path / "libs/a_library.py").touch()
+        evolve(server, *settings, before=before, generations=4)
+    assert [row.status for row in candidates(evolve.run)] == ["ok"] * 5
+    assert server.count == 4

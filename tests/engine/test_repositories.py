@@ -84,6 +84,17 @@ def test_one_edit_changes_adds_and_deletes_within_scope(project, tmp_path):
     assert not (run / "best/old.py").exists() and (run / "best/lib/big.py").is_file()
     assert {path.name for path in (run / "gen_1").iterdir()} == {"helper.py", "lib", "results"}
 
+    # The deleted file still lies beside the evaluator, and is still no part of it.
+    germline("run", "--from", run, "--results-dir", tmp_path / "next", "--generations", 0)
+    continued = result(tmp_path / "next")
+    assert (continued["start_score"], continued["evaluations"]) == (150, 0)
+
+
+def test_the_evaluator_is_never_editable(project, tmp_path):
+    (project / "components.yaml").write_text("code: ['*.py']\ndocs: [SPEC.md]\n")
+    output = germline("run", project, "--results-dir", tmp_path / "run", ok=False)
+    assert "takes in the evaluator, evaluate.py" in output.stderr
+
 
 @pytest.mark.parametrize("start_as", ["fork", "fresh"])
 def test_a_package_on_the_import_path_is_the_candidates(tmp_path, start_as):

@@ -54,7 +54,7 @@ def test_a_live_run_has_one_driver_and_stops_on_a_signal(task, tmp_path, number)
         assert "germline resume" in errors and "Traceback" not in errors
     stopped = json.loads(germline("status", run, "--json").stdout)
     assert stopped["state"] == "interrupted"
-    germline("resume", run, "--generations", stopped["generations"] + 5)
+    germline("resume", run, "--generations", stopped["generations"] + 5, "--seed", 7)
     assert [row.status for row in candidates(run)] == ["ok"] * (stopped["generations"] + 6)
     git(run, "fsck", "--strict")
 
@@ -86,6 +86,15 @@ def test_the_population_is_read_back_from_the_branches(run):
         git(run, "branch", "--force", branch, "gen_3")
     germline("resume", run, "--generations", 21, "--set", "algorithm.operators={tune: 1}")
     assert candidates(run)[21].parents == (3,)
+
+
+def test_a_leader_from_outside_the_population_is_bred_from(run):
+    """Once lower is better, the start beats every member."""
+    for branch in git(run, "branch", "--list", "population/*").split():
+        git(run, "branch", "--force", branch, "best")
+    germline("resume", run, "--set", "minimize=true")
+    assert result(run)["best_generation"] == 0
+    assert 0 in {row.generation for row in population(run)}
 
 
 def test_a_changed_evaluator_never_ranks_old_scores_with_new(run, task):

@@ -77,3 +77,5 @@ def test_a_program_without_numbers_needs_a_model(tmp_path):
     task = make_task(tmp_path / "task", size=0)
     output = germline("run", task, "--results-dir", tmp_path / "run", ok=False)
     assert "--model" in output.stderr
+    (task / "initial.py").write_bytes("x = 1  # café".encode("latin-1"))
+    assert "UTF-8" in germline("run", task, "--results-dir", tmp_path / "other", ok=False).stderr

@@ -1,5 +1,6 @@
 """The parts of the islands search, each alone."""
 
+import sys
 from collections import Counter
 from random import Random
 
@@ -35,6 +36,12 @@ def test_weighted_favours_the_good_and_the_untried():
     assert [drawn.get(n, 0) for n in range(5)] == pytest.approx(
         [1 / 7, 4 / 7, 2 / 7, 0, 0], abs=0.03
     )
+
+
+def test_weighted_bears_the_largest_float_as_a_penalty():
+    ranked = [member(n, -sys.float_info.max if n else 1.0) for n in range(4)]
+    drawn = shares(lambda random: selection.weighted(ranked, {}, random).generation)
+    assert drawn[0] == pytest.approx(0.4, abs=0.03)
 
 
 def test_inspirations_leave_out_the_parent():

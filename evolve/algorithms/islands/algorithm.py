@@ -1,5 +1,6 @@
 """The loop: plan, breed, score, admit."""
 
+from asyncio import CancelledError
 from random import Random
 
 from germline.evolve import journal
@@ -14,10 +15,13 @@ from germline.evolve.algorithms.islands.planner import Planner
 from germline.evolve.algorithms.islands.population import Island, Member, migrants
 from germline.evolve.algorithms.islands.state import IslandsState, Plan, defer
 from germline.evolve.edits import adapt_step
-from germline.evolve.errors import Refused, SetupError
+from germline.evolve.errors import BudgetReached, Refused, SetupError
 from germline.evolve.inbox import Inbox
 from germline.evolve.results import Results
 from germline.store import Snapshot
+
+MAX_GAIN = 1e300
+"""Evaluators use the largest float as a penalty, and sums of gains must stay finite."""
 
 
 class Islands(Algorithm):
@@ -53,7 +57,11 @@ class Islands(Algorithm):
         slots = self.target.executor.slots
         # One of each makes the run sequential, and so repeatable from its seed.
         at_once = 1 if requests == slots == 1 else requests + slots
-        await self.keep_stepping(self._step, at_once=at_once, overtime=self._inbox.waiting)
+        try:
+            await self.keep_stepping(self._step, at_once=at_once, overtime=self._inbox.waiting)
+        except (BudgetReached, CancelledError):
+            self.save_members()  # With no move left to make good, a person may undo any.
+            raise
 
     async def _step(self) -> None:
         plan = self.decide(Plan, self._plan)
@@ -74,11 +82,12 @@ class Islands(Algorithm):
         if models and interval and latest - self.state.lessons_at >= interval:
             self.state.lessons_at = latest
             return Plan(operator="lessons", model=random.choice(models))
-        return self._planner.plan(random)
+        return self._planner.plan(random).model_copy(update={"seed": self.run.settings.seed})
 
     async def _breed(self, plan: Plan) -> None:
         island = plan.island % len(self._islands)
-        journal.current().step.group = self._islands[island].name
+        step = journal.current().step
+        step.group, step.seed = self._islands[island].name, plan.seed
         parents = [await self._recall(generation) for generation in plan.parents]
         inspirations = [await self._recall(generation) for generation in plan.inspirations]
         to_beat = max(parents, key=lambda parent: parent.fitness)
@@ -98,7 +107,9 @@ class Islands(Algorithm):
         self._migrate_if_due()
 
     def _gain(self, child: Member, parent: Member) -> float:
-        return child.fitness - parent.fitness if parent.ok else self.state.bandit.typical_gain or 1
+        if not parent.ok:
+            return self.state.bandit.typical_gain or 1
+        return min(child.fitness - parent.fitness, MAX_GAIN)
 
     def _learn(self, plan: Plan, gain: float) -> None:
         state = self.state
@@ -127,6 +138,8 @@ class Islands(Algorithm):
         if self._archive.admit(child):
             homes.append(self._archive.name)
         leads = child.ok and self.promote(child.snapshot, child.results)
+        if leads:
+            self.state.crowned = child.generation
         decision = f"joined {' and '.join(homes)}" if homes else "not kept"
         self.record(child.snapshot, child.results, f"new best, {decision}" if leads else decision)
         if homes:
@@ -168,11 +181,17 @@ class Islands(Algorithm):
             if not (member.ok and any(group.restore(slot, member) for group in groups)):
                 del self.members[slot]
                 homeless.append(member)
+        # Changed settings or `germline reevaluate` can put one from outside in the lead.
+        self.promote(self.start, start.results)
+        leader = await self._recall(self.leader.generation or 0)
+        if leader.generation != self.state.crowned:
+            self.state.crowned = leader.generation
+            homeless.append(leader)
         for position, member in enumerate(homeless):
             self._islands[position % len(self._islands)].admit(member)
         for island in self._islands:
             if not len(island):
-                island.admit(await self._recall(self.leader.generation or 0))
+                island.admit(leader)
         self._take_census()
         self.save_members()
 

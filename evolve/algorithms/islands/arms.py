@@ -2,13 +2,15 @@
 
 import logging
 from collections.abc import Collection
+from random import Random
 
 from germline.evolve.agent import Agent
 from germline.evolve.algorithms.islands import parameters
 from germline.evolve.algorithms.islands.bandit import Arm
+from germline.evolve.algorithms.islands.briefing import show_files
 from germline.evolve.algorithms.islands.parameters import IslandsParameters, Operator
 from germline.evolve.drafts import Contents
-from germline.evolve.edits import can_tune
+from germline.evolve.edits import as_text, can_tune
 from germline.evolve.errors import SetupError
 from germline.store import Snapshot
 
@@ -23,7 +25,13 @@ def weigh_arms(
     writers = [worker for worker in workers if not worker.can_edit] or editors
     chosen = params.operators or _default(editors, writers)
     weights = {name: weight / sum(chosen.values()) for name, weight in chosen.items() if weight}
-    if "tune" in weights and not can_tune(Contents(start)):
+    editable = Contents(start)
+    if "agent" not in weights and all(as_text(each) is None for each in editable.values()):
+        raise SetupError("the start has no editable file that is UTF-8 text; save it as UTF-8")
+    prompted = weights.keys() & {"diff", "rewrite", "cross"}
+    if prompted and not show_files(start, params.max_file_chars, Random(0)).editable:
+        raise SetupError("no editable text file fits a prompt; raise algorithm.max_file_chars")
+    if "tune" in weights and not can_tune(editable):
         del weights["tune"]
         if weights.keys() <= {"merge"}:
             raise SetupError(

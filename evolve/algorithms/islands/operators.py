@@ -11,7 +11,7 @@ from germline.evolve.algorithms.islands.population import Member
 from germline.evolve.algorithms.islands.state import Plan
 from germline.evolve.drafts import Contents, checked
 from germline.evolve.edits import INITIAL_STEP, Edit, apply_reply, as_text, tune
-from germline.evolve.errors import Refused, SetupError
+from germline.evolve.errors import Refused
 from germline.evolve.proposals import FailedCall
 from germline.evolve.text import first_line
 from germline.store import MergeConflict, Snapshot
@@ -63,7 +63,7 @@ class Breeding:
         parent = self._parent
         shown = show_files(parent, self.params.max_file_chars, self.algorithm.random)
         if not shown.editable:
-            raise SetupError("no editable text file fits a prompt; raise algorithm.max_file_chars")
+            raise Refused("the parent has no editable text file within algorithm.max_file_chars")
         form = "rewrite" if self.plan.operator in ("rewrite", "cross") else "diff"
         reply = await self.algorithm.ask(
             self._prompt(refusal, files=shown.editable, left_out=shown.left_out),

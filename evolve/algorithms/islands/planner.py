@@ -9,6 +9,7 @@ from germline.evolve.algorithms.islands.bandit import Arm
 from germline.evolve.algorithms.islands.parameters import IslandsParameters
 from germline.evolve.algorithms.islands.population import Island, Member
 from germline.evolve.algorithms.islands.state import IslandsState, Plan, defer
+from germline.evolve.drafts import checked
 from germline.evolve.errors import Refused
 from germline.store import MergeConflict, Snapshot
 
@@ -114,9 +115,10 @@ class Planner:
         if island >= len(self._islands) or not len(self._islands[island]):
             return None
         best, other = self._islands[island].ranked()[0], self._get(generation)
-        if best.snapshot.merge_base(other) in (best.snapshot, other):
+        ours = best.snapshot
+        if ours.merge_base(other) in (ours, other):
             return None
-        if try_it and best.snapshot.draft_merge(other).id in (best.snapshot.id, other.id):
+        if try_it and checked(ours, lambda: ours.draft_merge(other)).id in (ours.id, other.id):
             return None
         return best.generation, generation
 

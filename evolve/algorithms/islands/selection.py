@@ -17,12 +17,12 @@ def power_law(ranked: Sequence[Member], exponent: float, random: Random) -> Memb
 
 def weighted(ranked: Sequence[Member], children: Mapping[int, int], random: Random) -> Member:
     """Favour members above the median, and among those the ones least tried."""
-    middle = median(member.fitness for member in ranked)
-    spread = median(abs(member.fitness - middle) for member in ranked) or 1e-6
+    scores = [member.fitness / 4 for member in ranked]  # So that no sum or difference overflows.
+    middle = median(scores)
+    spread = median(abs(score - middle) for score in scores) or 1e-6 / 4
     weights = [
-        _sigmoid(STEEPNESS * (member.fitness - middle) / spread)
-        / (1 + children.get(member.generation, 0))
-        for member in ranked
+        _sigmoid(STEEPNESS * ((score - middle) / spread)) / (1 + children.get(member.generation, 0))
+        for member, score in zip(ranked, scores, strict=True)
     ]
     return random.choices(ranked, weights)[0]
 

@@ -27,6 +27,8 @@ class IslandsState(BaseModel):
     lessons: list[str] = []
     lessons_at: int = 0
     since_migration: int = 0
+    crowned: int = 0
+    """The last leader that was given a place in the population."""
 
 
 def defer(backlog: Backlog, generation: int, island: int) -> None:
@@ -42,5 +44,7 @@ class Plan(Frozen):
     parents: tuple[int, ...] = ()
     inspirations: tuple[int, ...] = ()
     tune_step: float | None = None
+    seed: int = 0
+    """The run's at the time, so that a step redone under another makes the same child."""
     submission: str | None = None
     """The commit, when a person made the change."""
