@@ -7,6 +7,7 @@ import builtins
 import contextlib
 import gc
 import io
+import itertools
 import os
 import sys
 import types
@@ -16,6 +17,14 @@ from .kernel import libc
 
 _GPU_DEVICES = ("/dev/nvidia", "/dev/kfd", "/dev/dri/", "/dev/dxg", "/dev/accel")
 _BUFFERED = (io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom)
+# On first use these import more, or compile patterns, which costs more than a short job does.
+_FIRST_USES = {
+    "argparse": "import argparse; parser = argparse.ArgumentParser(prog='warm');"
+    "parser.add_argument('--key'); parser.parse_args(['--key', 'value'])",
+    "runpy": "import pkgutil",
+    "numpy": "import numpy.random",
+    "multiprocessing": "import multiprocessing.pool, multiprocessing.popen_fork",
+}
 _prepared: dict[str, tuple[str, types.ModuleType]] = {}
 _compiled: dict[str, types.CodeType] = {}
 
@@ -23,7 +32,8 @@ _compiled: dict[str, types.CodeType] = {}
 def warm_up(script: str | None, imports: list[str]) -> None:
     """Do now what every job would do. Whatever fails here fails again in the job, which says so."""
     namespace = {"os": os}
-    for statement in imports:
+    first_uses = (code for module, code in _FIRST_USES.items() if module in sys.modules)
+    for statement in itertools.chain(imports, first_uses):
         with contextlib.suppress(Exception):
             exec(statement, namespace)
     if script:
