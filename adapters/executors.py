@@ -6,12 +6,17 @@ from typing import TYPE_CHECKING
 
 from germline.adapters.evaluation.config import EvaluatorConfig
 from germline.adapters.evaluation.pool import LocalPool
+from germline.adapters.remote import needing_extra
+from germline.evolve.errors import SetupError
 from germline.evolve.executor import Executor
 from germline.evolve.run import Run
 
 if TYPE_CHECKING:
+    from germline.adapters.agents.host import Host
     from germline.adapters.config import Config
     from germline.adapters.models.gateway import Gateway
+    from germline.evolve.agent import Agent
+    from germline.evolve.benchmark import Benchmark
 
 
 def program_executor(
@@ -21,7 +26,17 @@ def program_executor(
     start_paths: Sequence[Path],
     gateway: "Gateway | None",
 ) -> Executor:
-    return LocalPool(
+    if config.use_eval_service:
+        from germline.adapters.service.connecting import on_service
+
+        return on_service(run.store, config, evaluator)
+    if config.executor == "dask":
+        with needing_extra("dask"):
+            from germline.adapters.cluster.assembly import for_programs
+
+        models = gateway._models if gateway else ()
+        return _notifying(run, config, for_programs(run, config, evaluator, start_paths, models))
+    pool = LocalPool(
         evaluator,
         config.sandbox,
         task_dir=config.task_dir,
@@ -30,3 +45,34 @@ def program_executor(
         start_paths=start_paths,
         gateway=gateway,
     )
+    return _notifying(run, config, pool)
+
+
+def rollout_executor(
+    run: Run,
+    config: "Config",
+    local: Executor,
+    agent: "Agent",
+    benchmark: "Benchmark",
+    host: "Host",
+) -> Executor:
+    """`local` is the executor that runs the agent in this process."""
+    if config.eval_service_url:
+        raise SetupError(
+            "the evaluation service is for programs; to spread an agent's rollouts, "
+            "remove eval_service_url and set executor: dask"
+        )
+    if config.executor != "dask":
+        return local
+    with needing_extra("dask"):
+        from germline.adapters.cluster.assembly import for_rollouts
+
+    return for_rollouts(run, config, local, agent, benchmark, host)
+
+
+def _notifying(run: Run, config: "Config", executor: Executor) -> Executor:
+    if config.eval_service_url is None:
+        return executor
+    from germline.adapters.service.connecting import notifying
+
+    return notifying(run.store, config, executor)

@@ -12,6 +12,8 @@ from germline.evolve.schema import Settings
 class EvaluatorConfig(Settings):
     script: Path | None = None
     """A Python file, run with `--program_path` and `--results_dir`."""
+    function: str | None = None
+    """A function of the script to call instead, with `program_path` and `results_dir`."""
     command: list[str] | None = None
     """Any command instead, run in the checkout. A string is split as a shell would split it.
 
@@ -37,6 +39,8 @@ class EvaluatorConfig(Settings):
     """GPUs, as `CUDA_VISIBLE_DEVICES` names them. Each evaluation gets one to itself."""
     models: bool = False
     """Whether the evaluator may call the run's models, through the gateway."""
+    auxiliary: list[Path] = Field(default_factory=list)
+    """Scripts that run afterwards and add metrics. They cannot change the score."""
     options: dict[str, Any] = Field(default_factory=dict)
     """Settings of the `openevolve` format."""
 
@@ -46,6 +50,11 @@ class EvaluatorConfig(Settings):
         if isinstance(command, list):
             return [_number_as_text(word) for word in command]
         return shlex.split(command) if isinstance(command, str) else command
+
+    @field_validator("auxiliary", mode="before")
+    @classmethod
+    def _list_one(cls, scripts: object) -> object:
+        return [scripts] if isinstance(scripts, str | Path) else scripts
 
     @field_validator("version", mode="before")
     @classmethod
@@ -68,6 +77,10 @@ class EvaluatorConfig(Settings):
             raise ValueError("the command is empty")
         if self.command is not None and self.format == "openevolve":
             raise ValueError("the openevolve format needs a script, not a command")
+        if self.function and (self.command or self.format == "openevolve"):
+            raise ValueError("a function needs a script in the germline format")
+        if len({script.stem for script in self.auxiliary}) < len(self.auxiliary):
+            raise ValueError("two auxiliary evaluators have one name, so their metrics would clash")
         if len(set(self.devices)) < len(self.devices):
             raise ValueError("a device is listed twice")
         return self

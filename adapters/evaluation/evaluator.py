@@ -1,5 +1,6 @@
 """One evaluation of the program in a given directory. Every executor runs its jobs through this."""
 
+import math
 import shutil
 import signal
 from collections.abc import Callable, Sequence
@@ -8,13 +9,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 from germline.adapters.evaluation import results_folder
+from germline.adapters.evaluation.auxiliary import merge, take_reading
 from germline.adapters.evaluation.config import EvaluatorConfig
 from germline.adapters.evaluation.fingerprint import fingerprint
 from germline.adapters.evaluation.invocation import Invocation
 from germline.adapters.evaluation.outcome import Unusable, read_finished, read_outcome
 from germline.adapters.evaluation.task_files import task_files
 from germline.adapters.models.failures import RequestRefused
-from germline.adapters.sandbox.command import Completed
+from germline.adapters.sandbox.command import Command, Completed
 from germline.adapters.sandbox.config import SandboxConfig
 from germline.adapters.sandbox.launcher import Kernel
 from germline.adapters.sandbox.profile import Profile
@@ -52,6 +54,7 @@ class Evaluator:
         self._invocation = Invocation(config, task_dir, start_paths)
         if config.models and gateway is None:
             raise SetupError("evaluator.models is set, but the run has no model: give it --model")
+        self._config, self._task_dir = config, task_dir
         self._results_mb = sandbox.results_mb
         self.slots = min(workers, len(config.devices) or workers)
         files = list(task_files(task_dir, skip=hide))
@@ -76,15 +79,21 @@ class Evaluator:
         await self.sandbox.__aexit__(*exception)
 
     async def evaluate(
-        self, checkout: Path, results_dir: Path, redact: Callable[[bytes], bytes] = bytes
+        self,
+        checkout: Path,
+        results_dir: Path,
+        redact: Callable[[bytes], bytes] = bytes,
+        timeout: float | None = None,
     ) -> Trajectory:
         """Score the program in `checkout`, which it may change. `results_dir` is emptied first.
 
-        Standard output and error go through `redact` before they are used or saved.
+        Standard output and error go through `redact` before they are used or saved. A `timeout`
+        can only shorten the configured one.
         """
         checkout = checkout.resolve()
         results_folder.make_empty(results_dir)
         command = self._invocation.command(checkout, results_dir.resolve())
+        command = replace(command, timeout=min(command.timeout, timeout or command.timeout))
         try:
             completed = await self.sandbox.run(command)
         except Exception as failure:
@@ -108,10 +117,45 @@ class Evaluator:
             details |= {"usage": completed.usage, "usage_charged": True}
         if (error := outcome.error_message) and (advice := self.sandbox.explain(command, error)):
             details["error_message"] = f"{error}\n{advice}".encode(errors="replace").decode()
-        return outcome.model_copy(update=details)
+        outcome = outcome.model_copy(update=details)
+        if self._config.auxiliary and outcome.status in ("ok", "incorrect"):
+            return await self._add_auxiliary(outcome, command, checkout, results_dir, redact)
+        return outcome
+
+    async def _add_auxiliary(
+        self,
+        outcome: Trajectory,
+        primary: Command,
+        checkout: Path,
+        results_dir: Path,
+        redact: Callable[[bytes], bytes],
+    ) -> Trajectory:
+        """They can read the primary's results, but write only to the checkout and their own."""
+        results_dir = results_dir.resolve()
+        command = replace(
+            primary,
+            cwd=self._task_dir,
+            read=[results_dir],
+            write=[checkout],
+            env={**primary.env, "GERMLINE_PRIMARY_RESULTS": str(results_dir)},
+            models=False,
+        )
+        program = checkout / (self._config.program or "")
+        scratch = results_dir.with_name(f".{results_dir.name}.auxiliary")
+        verdict = results_folder.read_verdict(results_dir)
+        readings = [
+            await take_reading(self.sandbox, each.stem, each, program, command, scratch, redact)
+            for each in self._config.auxiliary
+        ]
+        results_folder.tidy(results_dir, math.inf)  # With the sandbox off, nothing protected it.
+        for name, content in verdict.items():
+            results_folder.write(results_dir, name, content)
+        return merge(outcome, readings, results_dir)
 
     def adopt(self, results_dir: Path) -> Trajectory | None:
         """The outcome of an evaluation that finished while nobody was left to read it."""
+        if self._config.auxiliary:  # Nobody was left to start them, either.
+            return None
         if not results_dir.is_dir() or results_folder.tidy(results_dir, self._results_mb):
             return None
         return read_finished(results_dir)

@@ -31,7 +31,7 @@ def fingerprint(
     """`files` are the task's, from `task_files`."""
     words = [*(evaluator.command or ()), *map(str, evaluator.args.values())]
     named = {task_dir / word.replace("{task_dir}", str(task_dir)) for word in words if "/" in word}
-    core = helpers(evaluator.script) if evaluator.script else set()
+    core = scripts_and_helpers(evaluator)
     core |= {path for path in named if path.is_relative_to(task_dir) and os.path.isfile(path)}
     sources = {_label(path, task_dir): _content(path) for path in core}
     mentions = b"".join(sources.values()) + os.fsencode(" ".join(words))
@@ -56,13 +56,20 @@ def fingerprint(
         digests[name] = _digest(path)
 
     settings = evaluator.model_dump(
-        mode="json", include={"command", "format", "args", "program", "version", "options"}
+        mode="json",
+        include={"command", "function", "format", "args", "program", "version", "options"},
     )
     settings["script"] = evaluator.script and _label(evaluator.script, task_dir)
+    settings["auxiliary"] = [_label(script, task_dir) for script in evaluator.auxiliary]
     text = json.dumps(settings, sort_keys=True).replace(
         json.dumps(str(task_dir))[1:-1], "{task_dir}"
     )
     return xxhash.xxh3_128_hexdigest((text + json.dumps(digests, sort_keys=True)).encode())
+
+
+def scripts_and_helpers(evaluator: EvaluatorConfig) -> set[Path]:
+    scripts = filter(None, [evaluator.script, *evaluator.auxiliary])
+    return {path for script in scripts for path in helpers(script)}
 
 
 def _label(path: Path, task_dir: Path) -> str:

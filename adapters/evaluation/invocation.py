@@ -17,6 +17,7 @@ MODULES = _PEERS / "modules"
 """Our stand-ins for the packages that the peers' evaluators import."""
 _STARTUP = Path(__file__).resolve().parent / "startup"
 _RUN_OPENEVOLVE = _PEERS / "run_openevolve.py"
+_CALL_FUNCTION = Path(__file__).resolve().with_name("call_function.py")
 _CONTRACT = ("--program_path", "{program_path}", "--results_dir", "{results_dir}")
 _PLACEHOLDER = re.compile(r"\{(program_path|results_dir|checkout|task_dir)\}")
 
@@ -31,10 +32,15 @@ class Invocation:
             raise SetupError(f"the task folder {task_dir} does not exist")
         if config.script and not config.script.is_file():
             raise SetupError(f"evaluator.script names {config.script}, which is not a file")
+        for script in config.auxiliary:
+            if not script.is_file():
+                raise SetupError(f"evaluator.auxiliary names {script}, which is not a file")
         if config.python and not shutil.which(config.python):
             raise SetupError(f"evaluator.python names {config.python}, which is not a program")
         self._config, self._task_dir = config, task_dir
         self._script = _RUN_OPENEVOLVE if config.format == "openevolve" else config.script
+        if config.function:
+            self._script = _CALL_FUNCTION
         self._env = {}
         if config.python:  # So that `python` in a command or a subprocess is that one.
             self._env["PATH"] = os.pathsep.join([str(config.python.parent), *os.get_exec_path()])
@@ -44,7 +50,10 @@ class Invocation:
             for path in start_paths
             if config.origin and path.suffix == ".py" and path.is_relative_to(config.origin)
         ]
-        self.readable = [task_dir, *self.modules, _RUN_OPENEVOLVE, *self._outside_files()]
+        self.readable = [task_dir, *self.modules, _RUN_OPENEVOLVE, _CALL_FUNCTION]
+        self.readable += self._outside_files()
+        for script in config.auxiliary:
+            self.readable += [p for p in helpers(script) if not p.is_relative_to(task_dir)]
 
     def command(self, checkout: Path, results_dir: Path) -> Command:
         config = self._config
@@ -65,6 +74,8 @@ class Invocation:
             if args:
                 options["evaluator_args"] = {**options.get("evaluator_args", {}), **args}
             argv += ["--evaluator", str(config.script), "--options", json.dumps(options)]
+        elif config.function:
+            argv = [str(config.script), config.function, json.dumps(args), *argv[1::2]]
         else:
             argv += [word for key, value in args.items() for word in (f"--{key}", str(value))]
         return Command(

@@ -21,7 +21,10 @@ class Unusable(Exception):
 
 
 def read_outcome(results_dir: Path) -> Trajectory:
-    verdict, metrics = _read(results_dir, "correct.json"), _read(results_dir, "metrics.json")
+    verdict, metrics = (
+        read_document(results_dir, "correct.json"),
+        read_document(results_dir, "metrics.json"),
+    )
     if metrics is None and (verdict is None or verdict.get("correct") is True):
         raise Unusable("the evaluator wrote no metrics.json")
     metrics = metrics or {}
@@ -30,8 +33,8 @@ def read_outcome(results_dir: Path) -> Trajectory:
     return Trajectory(
         status="incorrect" if error else "ok",
         score=None if error else _number(metrics["combined_score"]),
-        metrics=extra | _section(metrics, "public"),
-        private_metrics=_section(metrics, "private"),
+        metrics=extra | read_section(metrics, "public"),
+        private_metrics=read_section(metrics, "private"),
         task_scores=_task_scores(metrics, strict=not error),
         feedback=_text(metrics.get("text_feedback")),
         error_message=error and shorten(error),
@@ -70,14 +73,14 @@ def _objection(verdict: Mapping[str, Any] | None, metrics: Mapping[str, Any]) ->
 
 
 def _task_scores(metrics: Mapping[str, Any], *, strict: bool) -> dict[str, float]:
-    scores = {task: _number(value) for task, value in _section(metrics, "per_task").items()}
+    scores = {task: _number(value) for task, value in read_section(metrics, "per_task").items()}
     for task, score in scores.items():
         if score is None and strict:
             raise Unusable(f"per_task[{task!r:.100}] in metrics.json is not a finite number")
     return {task: score for task, score in scores.items() if score is not None}
 
 
-def _section(metrics: Mapping[str, Any], name: str) -> dict[str, Any]:
+def read_section(metrics: Mapping[str, Any], name: str) -> dict[str, Any]:
     section = metrics.get(name) or {}
     if not isinstance(section, dict):
         raise Unusable(f"`{name}` in metrics.json must be an object, not {section!r:.100}")
@@ -96,7 +99,7 @@ def _text(value: object) -> str:
     return json.dumps(value, ensure_ascii=False)
 
 
-def _read(results_dir: Path, name: str) -> dict[str, Any] | None:
+def read_document(results_dir: Path, name: str) -> dict[str, Any] | None:
     try:
         fd = os.open(f"{results_dir}/{name}", os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
     except FileNotFoundError:

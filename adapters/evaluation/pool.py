@@ -26,6 +26,7 @@ class LocalPool(Executor):
         task_dir: Path,
         workers: int,
         run_dir: Path,
+        hide: Sequence[Path] = (),
         start_paths: Sequence[Path] = (),
         gateway: "Gateway | None" = None,
         _kernel: Kernel | None = None,
@@ -35,7 +36,7 @@ class LocalPool(Executor):
             sandbox,
             task_dir=task_dir,
             workers=workers,
-            hide=[run_dir],
+            hide=[run_dir, *hide],
             start_paths=start_paths,
             gateway=gateway,
             _kernel=_kernel,
@@ -51,7 +52,7 @@ class LocalPool(Executor):
     async def __aexit__(self, *exception: object) -> None:
         await self._evaluator.__aexit__(*exception)
 
-    async def run(self, job: Job) -> Trajectory:
+    async def run(self, job: Job, *, timeout: float | None = None) -> Trajectory:
         if job.interrupted and (finished := self._evaluator.adopt(job.results_dir)):
             return finished
         store = job.snapshot.store
@@ -60,5 +61,5 @@ class LocalPool(Executor):
             self._evaluator.sandbox.hide(store.path)
             self._evaluator.sandbox.hide(checkout.parent)
             return await self._evaluator.evaluate(
-                checkout, job.results_dir, store.secrets.redact_bytes
+                checkout, job.results_dir, store.secrets.redact_bytes, timeout
             )

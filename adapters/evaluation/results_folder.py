@@ -31,11 +31,20 @@ def withdraw_verdict(folder: Path) -> None:
     remove_tree(f"{folder}/correct.json")
 
 
+def read_verdict(folder: Path) -> dict[str, bytes]:
+    paths = (folder / name for name in ("metrics.json", "correct.json"))
+    return {path.name: path.read_bytes() for path in paths if path.is_file()}
+
+
 def write_logs(folder: Path, *outputs: bytes) -> None:
     for name, output in zip(LOGS, outputs, strict=True):
-        remove_tree(f"{folder}/{name}")
-        with open(f"{folder}/{name}", "xb") as file:
-            file.write(output)
+        write(folder, name, output)
+
+
+def write(folder: Path, name: str, content: bytes) -> None:
+    remove_tree(f"{folder}/{name}")
+    with open(f"{folder}/{name}", "xb") as file:
+        file.write(content)
 
 
 def _tidy(root: str, limit_mb: float) -> str | None:

@@ -1,0 +1,1 @@
+"""Evaluations and rollouts on a Dask cluster."""

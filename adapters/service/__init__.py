@@ -1,0 +1,1 @@
+"""The evaluation service, and the executors with which a driver uses it."""

@@ -1,0 +1,24 @@
+"""Choosing among the primary evaluators of a service."""
+
+from collections.abc import Sequence
+
+from germline.adapters.service.protocol import Offer
+from germline.evolve.errors import SetupError
+
+SHARED_SETTINGS = {"program", "args", "options"}
+"""The evaluator's settings that a driver must not give otherwise than the service."""
+
+
+def choose(offers: Sequence[Offer], module: str | None, function: str) -> Offer:
+    """`module` may be dotted or a path. Only its last part counts, and only as a name."""
+    name = module and module.strip().removesuffix(".py").replace("/", ".").rpartition(".")[2]
+    found = [each for each in offers if name in (None, each.module) and each.function == function]
+    if not found and len(offers) == 1 and (name, function) == (None, "main"):
+        found = list(offers)
+    if len(found) != 1:
+        known = ", ".join(f"{each.module}:{each.function}" for each in offers)
+        wanted = f"has no evaluator {name}:{function}"[:200] if name else "needs an evaluator named"
+        raise SetupError(
+            f"the service {wanted}; set evaluator_module and evaluator_function to one of: {known}"
+        )
+    return found[0]
