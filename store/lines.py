@@ -1,4 +1,4 @@
-"""Git's line diff, as ranges of lines."""
+"""Git's line diff, as ranges of lines or as text."""
 
 import io
 
@@ -21,6 +21,12 @@ def hunks(old: bytes, new: bytes) -> list[Hunk]:
         (_span(hunk.old_start, hunk.old_lines), _span(hunk.new_start, hunk.new_lines))
         for hunk in patch.hunks
     ]
+
+
+def unified(old: bytes, new: bytes, context: int) -> str:
+    """The hunks as `git diff` prints them, without its header. Binary files have none."""
+    patch = pygit2.Patch.create_from(old, new, context_lines=context).data
+    return b"".join(patch.partition(b"\n@@")[1:])[1:].decode(errors="replace")
 
 
 def _span(start: int, count: int) -> range:

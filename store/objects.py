@@ -18,6 +18,7 @@ from germline.store.git import git
 T = TypeVar("T")
 
 _FAILURES = (KeyError, OSError, ValueError, pygit2.GitError)
+_CACHED_OBJECTS, _CACHED_SIZE = 512, 32 << 10
 _REOPEN_SECONDS = 5.0
 """libgit2 holds on to packs that git has since deleted, until its database is dropped."""
 
@@ -36,12 +37,16 @@ class Objects:
     def __init__(self, git_dir: Path) -> None:
         self.git_dir = git_dir
         self._folder = str(git_dir / "objects")
+        self._recent: dict[str, bytes] = {}
         self._reopen()
 
     def read(self, oid: str) -> bytes:
-        return self._ask(oid, lambda database: database.read(oid)[1])
+        content = self._recent.get(oid)
+        return self._remember(oid, self._read_from_disk(oid)) if content is None else content
 
     def size(self, oid: str) -> int:
+        if (content := self._recent.get(oid)) is not None:
+            return len(content)
         return self._ask(oid, lambda database: database.read_header(oid)[1])
 
     def __contains__(self, oid: str) -> bool:
@@ -49,7 +54,7 @@ class Objects:
 
     def is_intact(self, oid: str) -> bool:
         try:
-            self.read(oid)
+            self._read_from_disk(oid)
         except StoreError:
             return False
         return True
@@ -57,6 +62,7 @@ class Objects:
     def write(self, kind: str, content: bytes, oid: str | None = None) -> str:
         """Pass `oid` only to spare hashing the content twice."""
         oid = oid or object_id(kind, content)
+        self._remember(oid, content)
         folder = f"{self._folder}/{oid[:2]}"
         path = f"{folder}/{oid[2:]}"
         with contextlib.suppress(FileNotFoundError, PermissionError):
@@ -81,6 +87,17 @@ class Objects:
         if listing:
             options += ("-q", "--incremental", "--non-empty", "--delta-base-offset", "--window=4")
             git(self.git_dir, "pack-objects", *options, f"{self._folder}/pack/pack", feed=listing)
+
+    def _read_from_disk(self, oid: str) -> bytes:
+        return self._ask(oid, lambda database: database.read(oid)[1])
+
+    def _remember(self, oid: str, content: bytes) -> bytes:
+        """A search reads the same few small files again and again, soon after writing them."""
+        if len(self._recent) >= _CACHED_OBJECTS:
+            self._recent = {}
+        if len(content) <= _CACHED_SIZE:
+            self._recent[oid] = content
+        return content
 
     def _reopen(self) -> None:
         self._database = pygit2.Odb(self._folder)

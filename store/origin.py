@@ -112,4 +112,5 @@ def _author(repository: pygit2.Repository) -> pygit2.Signature:
     try:
         return repository.default_signature
     except (KeyError, pygit2.GitError):
-        return pygit2.Signature(*commits.AUTHOR.rstrip(">").split(" <"))
+        name, email = commits.AUTHOR.rstrip(">").split(" <")
+        return pygit2.Signature(name, email)

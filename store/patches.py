@@ -1,8 +1,6 @@
 """Changes to plain files, with no trace of the store: as a git tree, or as a patch."""
 
-import tempfile
 from collections.abc import Mapping
-from pathlib import Path
 
 from germline.store import layout
 from germline.store.files import File
@@ -15,18 +13,14 @@ Files = Mapping[str, File | None]
 
 
 def write_tree(trees: Trees, base: str, files: Files) -> str:
-    tree, made = trees.edit(base, {path: file and file.entry for path, file in files.items()})
     for file in filter(None, files.values()):
         trees.objects.write("blob", file.content)
-    for content in made or [b""]:
-        trees.objects.write("tree", content)
-    return tree
+    return trees.write(base, {path: file.entry if file else None for path, file in files.items()})
 
 
 def patch(before: Files, after: Files) -> bytes:
     """What `git apply` takes, with binary files, modes and deletions."""
-    with tempfile.TemporaryDirectory(prefix="germline-") as scratch:
-        layout.make_bare(git_dir := Path(scratch))
+    with layout.scratch_repository() as git_dir:
         trees = Trees(Objects(git_dir))
         sides = [write_tree(trees, EMPTY, files) for files in (before, after)]
         return git(git_dir, "diff-tree", "--patch", "--binary", "--no-renames", *sides)

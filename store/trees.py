@@ -66,11 +66,6 @@ class Trees:
             self.objects.write("tree", content, oid)
         return edited
 
-    def edit(self, tree: str, changes: Mapping[str, Entry | None]) -> tuple[str, list[bytes]]:
-        """Work out a changed tree: its id, and the tree objects that the caller must write."""
-        made: dict[str, bytes] = {}
-        return self._edit(tree, changes, "", made), list(made.values())
-
     def _edit(
         self, tree: str, changes: Mapping[str, Entry | None], prefix: str, made: dict[str, bytes]
     ) -> str:

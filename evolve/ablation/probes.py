@@ -11,7 +11,7 @@ from germline.evolve.meter import Entry, Meter, Spent
 from germline.evolve.results import Results, Task, Trajectory
 from germline.evolve.run import Run
 from germline.evolve.settings import Budget
-from germline.store import Snapshot, StoreError
+from germline.store import DraftRefused, Snapshot
 
 Subset = frozenset[int]
 """Changes, by their place in the list."""
@@ -76,9 +76,7 @@ class Probes:
         """The attempts with these sample numbers. All earlier ones should have been taken."""
         try:
             snapshot = self.snapshot(subset)
-        except StoreError as error:
-            if isinstance(error.__cause__, OSError):
-                raise
+        except DraftRefused as error:
             # As when a file is added where a folder has not been deleted.
             return Results((Trajectory(status="incorrect", error_message=str(error)),))
         results = await self._evaluations.evaluate(snapshot, self.tasks, samples.stop)
