@@ -13,6 +13,7 @@ from germline.evolve.candidates import read_candidate
 from germline.evolve.edits import as_text
 from germline.evolve.evaluations import Outcome
 from germline.evolve.proposals import Call
+from germline.evolve.text import first_line
 from germline.store import Snapshot, Store
 
 MAX_TEXT_BYTES = 2 << 20
@@ -77,10 +78,19 @@ def _candidate(snapshot: Snapshot) -> Json:
         "evaluations": [
             outcome.model_dump(include={"evaluator", "task_id", "sample", "void"})
             | outcome.trajectory.model_dump(include={"status", "score", "seconds"})
-            | {"link": link("evaluation", snapshot.generation, job)}
+            | {"link": link("evaluation", snapshot.generation, job), "asked": _asked(outcome)}
             for job, outcome in outcomes.items()
         ],
     }
+
+
+def _asked(outcome: Outcome) -> str:
+    """How a transcript begins, since a task's id may be only a hash."""
+    contents = (
+        each.get("content") for each in outcome.trajectory.messages if each.get("role") == "user"
+    )
+    question = next(contents, None)
+    return first_line(question, 100) if isinstance(question, str) else ""
 
 
 def _file_entry(snapshot: Snapshot, path: str) -> Json | None:
@@ -91,17 +101,30 @@ def _file_entry(snapshot: Snapshot, path: str) -> Json | None:
 
 
 def _calls(snapshot: Snapshot) -> list[Json]:
-    """The calls and refusals of the step that made a candidate."""
+    """The calls and refusals of a candidate's step, but not of threads that made its siblings."""
     step = read_candidate(snapshot.store, snapshot).step
     if step is None:
         return []
-    shown = []
-    for key, entry in snapshot.store.records.scan(journal.KIND, journal.step_prefix(step)):
-        if entry_kind(key) == "call":
-            shown.append(Call.model_validate(entry).model_dump(exclude={"changes"}))
-        elif entry_kind(key) == "refusal":
-            shown.append({"refused": entry["reason"]})
-    return shown
+    entries = dict(snapshot.store.records.scan(journal.KIND, journal.step_prefix(step)))
+    commits = {
+        each["generation"]: key for key, each in entries.items() if entry_kind(key) == "commit"
+    }
+    own = _thread(commits.get(snapshot.generation, ""))
+    others = tuple(each for each in map(_thread, commits.values()) if not own.startswith(each))
+
+    def order(key: str) -> tuple[bool, list[int]]:
+        return _thread(key) == own, [int(number) for number in re.findall("[0-9]+", key)]
+
+    keys = sorted((key for key in entries if not key.startswith(others)), key=order)
+    calls = (Call.model_validate(entries[key]) for key in keys if entry_kind(key) == "call")
+    return [
+        *(call.model_dump(exclude={"changes"}) for call in calls),
+        *({"refused": entries[key]["reason"]} for key in keys if entry_kind(key) == "refusal"),
+    ]
+
+
+def _thread(key: str) -> str:
+    return key[: key.rfind("/") + 1]
 
 
 def _outcome(snapshot: Snapshot, job: str) -> Outcome:

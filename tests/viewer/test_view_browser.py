@@ -10,6 +10,7 @@ from contextlib import contextmanager
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from germline.adapters.viewer.timeline import Timeline
 from germline.store import Store
 from support import runs
 from support.agents import shout_if_told, shouting_task
@@ -38,7 +39,7 @@ def browser():
 
 
 @contextmanager
-def opened(browser, address):
+def opened(browser, address, routes=None):
     """A page that may raise no error, break no policy and ask nothing of anyone else."""
     page = browser.new_page(viewport={"width": 1440, "height": 1600})
     page.set_default_timeout(PATIENCE)
@@ -46,6 +47,8 @@ def opened(browser, address):
     page.on("pageerror", lambda error: errors.append(error.stack))
     page.on("request", lambda request: requests.append(request.url))
     page.add_init_script(REPORT_VIOLATIONS)
+    for pattern, handler in (routes or {}).items():
+        page.route(pattern, handler)
     page.goto(address)
     expect(page.locator("#state")).to_be_visible()
     yield page
@@ -126,6 +129,7 @@ def test_the_lineage_shows_islands_merges_and_the_winners_path(page):
     assert [edges(each) for each in shapes if "dash" in each["line"]] == [[("2", "4")]]
 
     show(page, 0, "Results")
+    page.wait_for_function("() => lineageChart.plot.data.at(-1).x[0] === 0")
     failed = page.locator("#lineage .trace").filter(has=page.locator("[style*='1.2px']"))
     failed.locator(".point").hover(force=True)
     expect(page.locator("#tooltip")).to_contain_text("Break it")
@@ -264,6 +268,25 @@ def test_an_agents_run_shows_each_task_with_its_transcript(browser, tmp_path):
         expect(page.locator("#figures")).to_contain_text("0 → 1")
         panel = show(page, 1, "Results")
         panel.get_by_role("button", name="Better than parent").click()
-        panel.locator(".evaluations summary").first.click()
+        panel.locator(".evaluations summary", has_text="word").first.click()
         expect(panel.locator("details details", has_text="Transcript")).to_contain_text("SHOUT")
         expect(show(page, 1, "Changes").locator(".added .source")).to_have_text(["SHOUT"])
+
+
+def test_a_large_run_draws_a_bounded_number_of_elements(browser, planted):
+    with Store.open(planted, read_only=True) as store:
+        answer = Timeline(store).since(0)
+    like = dict(zip(answer["columns"], answer["rows"][1], strict=True))
+    for number in range(7, 20_000):
+        fields = {"generation": number, "parents": [number - 3], "score": 6 + 9 / number}
+        answer["rows"].append([*(like | fields).values()])
+
+    routes = {re.compile("link=run%2F0$"): lambda route: route.fulfill(json=answer)}
+    with viewing(planted) as address, opened(browser, address, routes) as page:
+        expect(page.locator("#candidates .count")).to_have_text("20,000 of 20,000")
+        expect(page.locator("#progress .note")).to_contain_text("until you zoom in")
+        press(page, "#lineage", "Whole run")
+        expect(page.locator("#lineage .note")).to_contain_text("Only the winner's path")
+        page.evaluate("scroller.scrollTop = scroller.scrollHeight")
+        expect(page.locator("#candidates .line").last).to_contain_text("Lucky once")
+        assert page.locator("*").count() < 3000

@@ -137,3 +137,16 @@ def test_without_plotly_the_error_says_what_to_install(monkeypatch):
     monkeypatch.setattr(page, "find_spec", lambda name: None)
     with pytest.raises(SetupError, match=r"pip install plotly.*germline\[view\]"):
         page.build_page()
+
+
+def test_a_candidates_calls_come_in_order_and_without_its_siblings(stores):
+    writer, reader = stores
+    keys = ["call-1", "fork-1/call-1", *(f"fork-2/call-{number}" for number in range(1, 12))]
+    entries = {key: call("large", 0.0, prompt=key) for key in keys}
+    for fork in ("fork-1", "fork-2"):
+        key = f"{fork}/commit-1"
+        child = writer.get(0).edit({fork: b""}, trailers={"Step": f"000000008/{key}"})
+        entries[key] = {"generation": child.generation}
+    writer.records.write([("journal", f"000000008/{key}", each) for key, each in entries.items()])
+    assert [each["prompt"] for each in details.follow(reader, "calls/7")] == keys[:2]
+    assert [each["prompt"] for each in details.follow(reader, "calls/8")] == [keys[0], *keys[2:]]

@@ -11,9 +11,14 @@ async function promptPanel(candidate) {
     el("span.muted", usageText(reply)),
   ];
   return [
-    calls.map((call, index) => fold(title(call, index), () => callView(call), call === calls.at(-1))),
+    calls.map((call, index) =>
+      fold(title(call, index), () => callView(call), call === calls.at(-1)),
+    ),
     refusals.length > 0 &&
-      section("Refused in this step", refusals.map((each) => textBlock(each.refused, "bad"))),
+      section(
+        "Refused in this step",
+        refusals.map((each) => textBlock(each.refused, "bad")),
+      ),
   ];
 }
 

@@ -24,14 +24,14 @@ class Chart {
     const axis = { gridcolor: cssValue("--grid"), zeroline: false, automargin: true };
     const isFirst = !this.plot.data;
     const defaults = {
-      margin: { l: 56, r: 14, t: 6, b: 26 },
+      margin: { l: 62, r: 14, t: 6, b: 26 },
       font: { family: cssValue("--sans"), size: 11, color: cssValue("--muted") },
       paper_bgcolor: "rgba(0,0,0,0)",
       plot_bgcolor: "rgba(0,0,0,0)",
       showlegend: false,
       hovermode: "closest",
       xaxis: { ...axis, ...xaxis, range: [...xaxis.range] },
-      yaxis: { ...axis, ...yaxis, range: [...yaxis.range] },
+      yaxis: { ...axis, ticklabelstandoff: 5, ...yaxis, range: [...yaxis.range] },
     };
     const config = { displayModeBar: false, responsive: true, doubleClick: false, showTips: false };
     Plotly.react(this.plot, traces, { ...defaults, ...layout }, config);
@@ -95,7 +95,9 @@ const selectionRing = (candidates, x, y) =>
 /** Of the candidates in view, at most `limit`: one to a cell, in as fine a grid as allows that. */
 function thinned(candidates, x, y, [left, right], [bottom, top], limit) {
   const within = (value, low, high) => value >= low && value <= high;
-  let kept = candidates.filter((each) => within(x(each), left, right) && within(y(each), bottom, top));
+  let kept = candidates.filter(
+    (each) => within(x(each), left, right) && within(y(each), bottom, top),
+  );
   for (let cells = 256; kept.length > limit; cells *= 0.8) {
     const cellOf = (each) =>
       Math.floor(((x(each) - left) / (right - left)) * cells * 3) * 1000 +
@@ -104,6 +106,12 @@ function thinned(candidates, x, y, [left, right], [bottom, top], limit) {
   }
   return kept;
 }
+
+/** Ticks for an axis of generations, which has no fractions. */
+const wholeTicks = ([left, right]) => ({
+  tickformat: ",d",
+  dtick: right - left < 12 ? 1 : undefined,
+});
 
 function padded(low, high, share) {
   const margin = (high - low || Math.abs(high) || 1) * share;

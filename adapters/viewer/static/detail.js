@@ -15,13 +15,19 @@ function drawDetail() {
   const candidate = run.selected;
   if (!candidate) return fill(find("#detail .about"), note("The run has no candidate yet."));
   drawAbout(candidate);
-  const choose = (name) => ((panelName = name), drawPanel(candidate));
+  const choose = (name) => {
+    panelName = name;
+    drawPanel(candidate);
+  };
   fill(find("#detail .tabs"), choices(Object.keys(PANELS), panelName, choose));
   drawPanel(candidate);
 }
 
 function drawPanel(candidate) {
-  fill(find("#detail .panel"), later(() => PANELS[panelName](candidate))).scrollTop = 0;
+  fill(
+    find("#detail .panel"),
+    later(() => PANELS[panelName](candidate)),
+  ).scrollTop = 0;
 }
 
 function drawAbout(candidate) {
@@ -49,17 +55,26 @@ function drawAbout(candidate) {
       origin.filter(Boolean).map((fact) => el("span", fact)),
       el("code", { title: commit }, commit.slice(0, 10)),
     ),
-    el("div.facts", standing.filter(Boolean).map((fact) => el("span", fact))),
+    el(
+      "div.facts",
+      standing.filter(Boolean).map((fact) => el("span", fact)),
+    ),
     el(
       "div.facts",
       relatives("From", candidate.parents),
       inspirations,
-      relatives("Led to", children.map((each) => each.generation)),
+      relatives(
+        "Led to",
+        children.map((each) => each.generation),
+      ),
     ),
   );
   // If this fails, the panel below says why.
   load(`candidate/${generation}`).then(
-    (more) => (fill(body, more.body), fill(inspirations, relatives("Inspired by", more.inspirations))),
+    (more) => {
+      fill(body, more.body);
+      fill(inspirations, relatives("Inspired by", more.inspirations));
+    },
     () => {},
   );
 }

@@ -11,11 +11,11 @@ function editScript(before, after) {
   while (head < shorter && before[head] === after[head]) head++;
   while (head + tail < shorter && before.at(-1 - tail) === after.at(-1 - tail)) tail++;
   const [old, fresh] = [before, after].map((items) => items.slice(head, items.length - tail));
-  const signed = (sign, items) => items.map((item) => [sign, item]);
+  const steps = (sign, items) => items.map((item) => [sign, item]);
   return [
-    ...signed(" ", before.slice(0, head)),
-    ...(shortestScript(old, fresh) ?? [...signed("-", old), ...signed("+", fresh)]),
-    ...signed(" ", before.slice(before.length - tail)),
+    ...steps(" ", before.slice(0, head)),
+    ...(shortestScript(old, fresh) ?? [...steps("-", old), ...steps("+", fresh)]),
+    ...steps(" ", before.slice(before.length - tail)),
   ];
 }
 
@@ -32,7 +32,10 @@ function shortestScript(before, after) {
       const start = origin(d, i);
       for (let x = reached[d][i]; x > start; x--) steps.push([" ", before[x - 1]]);
       if (d && inserts(d, i)) steps.push(["+", after[start + d - 2 * i - 1]]);
-      else if (d) steps.push(["-", before[start - 1]]), i--;
+      else if (d) {
+        steps.push(["-", before[start - 1]]);
+        i--;
+      }
     }
     return steps.reverse();
   }
@@ -42,7 +45,8 @@ function shortestScript(before, after) {
     for (let i = 0; i <= d; i++) {
       let x = origin(d, i);
       let y = x + d - 2 * i;
-      while (x < before.length && y < after.length && before[x] === after[y]) x++, y++;
+      while (x < before.length && y < after.length && before[x] === after[y])
+        [x, y] = [x + 1, y + 1];
       reached[d][i] = x;
       if (x >= before.length && y >= after.length) return retrace(d, i);
     }

@@ -40,9 +40,13 @@ function choices(labels, chosen, onChoose) {
   const press = (label) => {
     for (const each of buttons) each.ariaPressed = each.textContent === label;
   };
-  const buttons = labels.map((label) =>
-    el("button", { type: "button", onclick: () => (press(label), onChoose(label)) }, label),
-  );
+  const buttons = labels.map((label) => {
+    const onclick = () => {
+      press(label);
+      onChoose(label);
+    };
+    return el("button", { type: "button", onclick }, label);
+  });
   press(chosen);
   return el("div.choices", { role: "group" }, buttons);
 }

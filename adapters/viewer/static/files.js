@@ -65,9 +65,10 @@ async function changesPanel(candidate) {
   function compareWith(base) {
     const known = new Map([
       ...candidate.parents.map((each) => [each, `Parent gen_${each}`]),
-      ...[[0, "Start"], [run.winner.generation, "Winner"]].filter(
-        ([each]) => each !== candidate.generation && !candidate.parents.includes(each),
-      ),
+      ...[
+        [0, "Start"],
+        [run.winner.generation, "Winner"],
+      ].filter(([each]) => each !== candidate.generation && !candidate.parents.includes(each)),
     ]);
     const choose = (generation) => {
       chosenBase = candidate.parents.includes(generation) ? null : generation;
@@ -81,11 +82,18 @@ async function changesPanel(candidate) {
       if (run.candidates[Number(generation)]) choose(Number(generation));
       else fill(body, el("p.notice", `This run has no candidate “${other.value}”.`));
     };
-    fill(picker, el("span.muted", "From"), choices([...known.values()], known.get(base), byLabel), other);
+    fill(
+      picker,
+      el("span.muted", "From"),
+      choices([...known.values()], known.get(base), byLabel),
+      other,
+    );
     const changes = async () => changesBetween(base, candidate.generation);
     fill(body, base == null ? note("The start has no parent.") : later(changes));
   }
-  compareWith(chosenBase != null && chosenBase !== candidate.generation ? chosenBase : candidate.parents[0]);
+  compareWith(
+    chosenBase != null && chosenBase !== candidate.generation ? chosenBase : candidate.parents[0],
+  );
   return [picker, body];
 }
 
@@ -98,7 +106,11 @@ async function changesBetween(base, generation) {
   if (!paths.length) return note(`The files are the same as those of gen_${base}.`);
   return paged(el("div"), paths, (path) => {
     const [old, fresh] = [before.get(path), after.get(path)];
-    const remark = !old ? "new" : !fresh ? "deleted" : old.kind !== fresh.kind && `now ${fresh.kind}`;
+    const remark = !old
+      ? "new"
+      : !fresh
+        ? "deleted"
+        : old.kind !== fresh.kind && `now ${fresh.kind}`;
     const title = [el("code", path), remark && badge(remark)];
     return fold(title, () => fileDiff(old, fresh, path), paths.indexOf(path) < OPEN_FILES);
   });
@@ -108,5 +120,7 @@ async function fileDiff(old, fresh, path) {
   const contents = await Promise.all([old, fresh].map((file) => file && load(file.link)));
   const [before, after] = contents.map((content) => (content ? content.text : ""));
   if (before != null && after != null) return codeView(diffLines(before, after));
-  return contents.map((each, index) => each && section(index ? "After" : "Before", contentView(each, path)));
+  return contents.map(
+    (each, index) => each && section(index ? "After" : "Before", contentView(each, path)),
+  );
 }

@@ -5,9 +5,13 @@ const count = (number) => number.toLocaleString("en-US");
 const plural = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
 const figure = (number, digits = 7) =>
   number == null ? "–" : String(Number(number.toPrecision(digits)));
-const signed = (number) => (number == null ? "" : (number > 0 ? "+" : "") + figure(number, 3));
 const percent = (share) => `${(100 * share).toFixed(Math.abs(share) < 0.1 ? 1 : 0)}%`;
 const compact = new Intl.NumberFormat("en-US", { notation: "compact" }).format;
+
+function signed(number) {
+  const isTiny = number !== 0 && Math.abs(number) < 1e-3;
+  return (number > 0 ? "+" : "") + (isTiny ? number.toExponential(1) : figure(number, 3));
+}
 
 function dollars(amount) {
   const digits = amount > 0 && amount < 1 ? 4 : 2;

@@ -13,7 +13,10 @@ function tallyGains() {
   const groupOf = (source) => {
     const names = Object.fromEntries(GROUPINGS[grouping].map((field) => [field, source[field]]));
     const key = JSON.stringify(names);
-    const zeros = [...SPENT, "made", "failed", "better", "records", "gain"].map((name) => [name, 0]);
+    const zeros = [...SPENT, "made", "failed", "better", "records", "gain"].map((name) => [
+      name,
+      0,
+    ]);
     if (!groups.has(key)) groups.set(key, { ...names, ...Object.fromEntries(zeros) });
     return groups.get(key);
   };
@@ -56,8 +59,11 @@ function gainColumns(groups) {
     total("calls") && ["Tokens", (group) => compact(tokens(group))],
     total("cost") && ["Cost", cost],
     total("cost") && ["Gain per $", (group) => (isPriced(group) ? per(group, group.cost) : "–")],
-    total("calls") && !total("cost") &&
-      ["Per M tokens", (group) => (tokens(group) ? per(group, tokens(group) / 1e6) : "–")],
+    total("calls") &&
+      !total("cost") && [
+        "Per M tokens",
+        (group) => (tokens(group) ? per(group, tokens(group) / 1e6) : "–"),
+      ],
   ].filter(Boolean);
 }
 
@@ -66,8 +72,14 @@ function drawGains() {
   const columns = gainColumns(groups);
   const fields = GROUPINGS[grouping];
   const label = (group, field) =>
-    field === "operator" ? operatorLabel(group.operator) : (group.model ?? el("span.muted", "none"));
-  const head = el("tr", fields.map((field) => el("th.name", field)), columns.map(([name]) => el("th.number", name)));
+    field === "operator"
+      ? operatorLabel(group.operator)
+      : (group.model ?? el("span.muted", "none"));
+  const head = el(
+    "tr",
+    fields.map((field) => el("th.name", field)),
+    columns.map(([name]) => el("th.number", name)),
+  );
   const lines = groups.map((group) =>
     el(
       "tr",
@@ -77,7 +89,10 @@ function drawGains() {
   );
   fill(find("#gains .content"), el("table", el("thead", head), el("tbody", lines)));
 
-  const choose = (name) => ((grouping = name), drawGains());
+  const choose = (name) => {
+    grouping = name;
+    drawGains();
+  };
   const hasModels = spending?.some((each) => each.model);
   refill(find("#gains .controls"), hasModels && choices(Object.keys(GROUPINGS), grouping, choose));
   fill(

@@ -12,7 +12,10 @@ function drawHeadline() {
   fill(find("#task .prose"), description);
   find("#task").hidden = !description;
   const tiles = [bestTile, testTile, candidatesTile, timeTile, costTile];
-  fill(find("#figures"), tiles.map((build) => build(run.headline)));
+  fill(
+    find("#figures"),
+    tiles.map((build) => build(run.headline)),
+  );
 }
 
 function tile(label, value, ...remarks) {
@@ -20,7 +23,7 @@ function tile(label, value, ...remarks) {
 }
 
 function bestTile({ best_score: best, start_score: start, minimize }) {
-  const compared = best != null && start != null;
+  const compared = best != null && start != null && !run.candidates[0].unranked;
   return tile(
     ["Best", minimize && " (lowest)", run.winner && [" · ", candidateLink(run.winner.generation)]],
     figure(best),
@@ -54,6 +57,6 @@ function costTile({ cost, model_calls: calls, unpriced_calls: unpriced, ...usage
     "Cost",
     unpriced && !cost ? "unknown" : dollars(cost),
     calls ? `${plural(calls, "call")}, ${tokens}` : "no model calls",
-    unpriced > 0 && el("div", `${plural(unpriced, "call")} of unknown price`),
+    unpriced > 0 && el("div", `${count(unpriced)} of unknown price`),
   );
 }

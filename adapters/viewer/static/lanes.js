@@ -1,6 +1,9 @@
 // Laying out the lineage: a lane for each island, and in it a row for each line of descent.
 "use strict";
 
+/** How many generations before its first member a line may take up its row. */
+const MAX_STEM = 12;
+
 /** Give every candidate a `height`, and return the lanes from the top down. */
 function layOutLanes() {
   const lines = Map.groupBy(linesOfDescent(), (line) => line.members[0].lane);
@@ -45,9 +48,6 @@ function linesOfDescent() {
       return { members, start, end: members.at(-1).generation };
     });
 }
-
-/** How many generations before its first member a line may take up its row. */
-const MAX_STEM = 12;
 
 /** Put each line in the first row that is free, with row 0 kept for the winner's path. */
 function assignRows(lines) {

@@ -6,6 +6,7 @@ const NEARBY = 200;
 
 const lineageChart = new Chart("#lineage", drawLineage);
 let lineageScope = null;
+let lineageCentre = 0;
 
 function drawLineage() {
   const lanes = layOutLanes();
@@ -17,7 +18,15 @@ function drawLineage() {
 
   let nodes = thinned(run.candidates, x, y, range, heights, Infinity);
   const isCrowded = nodes.length > MAX_LINEAGE_NODES;
-  if (isCrowded) nodes = thinned(nodes.filter((each) => each.onPath), x, y, range, heights, 400);
+  if (isCrowded)
+    nodes = thinned(
+      nodes.filter((each) => each.onPath),
+      x,
+      y,
+      range,
+      heights,
+      120,
+    );
   const size = nodes.length > 400 ? 4.5 : nodes.length > 80 ? 6 : 9;
   const kinds = Map.groupBy(nodes, (each) => {
     if (hasFailed(each)) return "failed";
@@ -25,7 +34,11 @@ function drawLineage() {
   });
   const ofKind = (kind) => kinds.get(kind) ?? [];
   const only = (candidate) => (candidate ? [candidate] : []);
-  const failure = { symbol: "x-thin", size: size - 1, line: { width: 1.2, color: cssValue("--bad") } };
+  const failure = {
+    symbol: "x-thin",
+    size: size - 1,
+    line: { width: 1.2, color: cssValue("--bad") },
+  };
   const traces = [
     ...operatorMarkers(ofKind("other"), x, y, { size, opacity: 0.55 }),
     markers(ofKind("failed"), x, y, failure),
@@ -33,8 +46,11 @@ function drawLineage() {
     markers(only(run.winner), x, y, { symbol: "star", size: 12, color: cssValue("--path") }),
     selectionRing(only(run.selected), x, y),
   ];
+  const height = Math.min(640, Math.max(250, 32 + 64 * lanes.length));
+  styled(lineageChart.plot, { height: `${height}px` });
   lineageChart.draw(traces, {
-    xaxis: { range, showgrid: false, ...wholeTicks(range[1] - range[0]) },
+    height,
+    xaxis: { range, showgrid: false, ...wholeTicks(range) },
     yaxis: {
       range: heights,
       fixedrange: true,
@@ -45,24 +61,44 @@ function drawLineage() {
     shapes: [...lanes.map(laneShape), ...edgeShapes(range, isCrowded)],
   });
 
-  const choose = (name) => ((lineageScope = name), lineageChart.zoomTo({}));
+  const choose = (name) => {
+    lineageScope = name;
+    lineageChart.zoomTo({});
+  };
   const scopes = last > NEARBY && choices(["Whole run", "Near selection"], scope, choose);
   lineageChart.set(".controls", lineageChart.zoomOut(), scopes);
-  const keys = { path: "winner's path", ancestry: "merged into it", merge: "merge", cross: "failed" };
+  const keys = {
+    path: "winner's path",
+    ancestry: "merged into it",
+    merge: "merge",
+    cross: "failed",
+  };
   const legend = Object.entries(keys).map(([key, text]) => el("span", el(`i.key.${key}`), text));
   lineageChart.set(".legend", legend);
-  lineageChart.set(".note", isCrowded && "Only the winner's path fits. Drag to zoom in on the rest.");
+  lineageChart.set(
+    ".note",
+    isCrowded && "Only the winner's path fits. Drag to zoom in on the rest.",
+  );
 }
 
 function lineageRange(scope, last) {
   if (scope === "Whole run") return padded(0, last, 0.015);
-  const right = Math.min(last, Math.max(NEARBY, (run.selected?.generation ?? 0) + NEARBY / 2));
+  // Only a selection near the edge moves the view, so that nodes do not jump from under a click.
+  const selected = run.selected?.generation ?? 0;
+  if (Math.abs(selected - lineageCentre) > 0.45 * NEARBY) lineageCentre = selected;
+  const right = Math.min(last, Math.max(NEARBY, lineageCentre + NEARBY / 2));
   return padded(Math.max(0, right - NEARBY), right, 0.015);
 }
 
 function laneShape({ bottom }) {
   const box = { xref: "paper", x0: 0, x1: 1, y0: bottom + 0.04, y1: bottom + 0.96 };
-  return { type: "rect", layer: "below", fillcolor: cssValue("--well"), line: { width: 0 }, ...box };
+  return {
+    type: "rect",
+    layer: "below",
+    fillcolor: cssValue("--well"),
+    line: { width: 0 },
+    ...box,
+  };
 }
 
 /** One SVG path for each kind of edge, as thousands of separate lines would be slow. */
@@ -78,8 +114,10 @@ function edgeShapes([left, right], pathOnly) {
   for (const child of run.candidates.slice(Math.max(0, Math.ceil(left)))) {
     for (const [index, generation] of child.parents.entries()) {
       const kind = edgeKind(child, index > 0);
-      const isShown = kind === "path" || (!pathOnly && (child.generation <= right || generation >= left));
-      if (isShown && generation <= right) curves[kind].push(curve(run.candidates[generation], child));
+      const isShown =
+        kind === "path" || (!pathOnly && (child.generation <= right || generation >= left));
+      if (isShown && generation <= right)
+        curves[kind].push(curve(run.candidates[generation], child));
     }
   }
   return Object.entries(styles)

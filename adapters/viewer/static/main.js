@@ -7,6 +7,7 @@ const REST_PER_DRAW = 8;
 
 let isPressed = false;
 let isSpendingDue = false;
+let chartsTimer = null;
 
 function drawCharts() {
   drawProgress();
@@ -28,7 +29,8 @@ function showNotice(text) {
 async function refresh(cursor) {
   const answer = await load(`run/${cursor}`);
   showNotice(answer.left_out);
-  const isNews = answer.rows.length || JSON.stringify(answer.headline) !== JSON.stringify(run.headline);
+  const isNews =
+    answer.rows.length || JSON.stringify(answer.headline) !== JSON.stringify(run.headline);
   // Redrawing would drop a click or a drag that is under way.
   if (!isNews || (isPressed && run.headline)) return { cursor, took: 0 };
   const began = performance.now();
@@ -64,7 +66,9 @@ async function follow(work) {
       showNotice(error.message);
     }
     if (!isLive) return;
-    await new Promise((wake) => setTimeout(wake, Math.max(POLL_MILLISECONDS, took * REST_PER_DRAW)));
+    await new Promise((wake) =>
+      setTimeout(wake, Math.max(POLL_MILLISECONDS, took * REST_PER_DRAW)),
+    );
   }
 }
 
@@ -90,7 +94,9 @@ function start() {
     if (!run.headline || !updateSelection()) return;
     drawDetail();
     drawLines();
-    drawCharts();
+    // The charts are the slow part, so they wait until the selection rests.
+    clearTimeout(chartsTimer);
+    chartsTimer = setTimeout(drawCharts, 120);
   });
   // A new winner must not take away what someone is reading.
   find("#detail").onpointerdown = () => {

@@ -1,7 +1,7 @@
 // The best score so far, and every ranked score, against candidates, time or cost.
 "use strict";
 
-const MAX_SCORE_MARKERS = 1500;
+const MAX_SCORE_MARKERS = 1000;
 
 const progressChart = new Chart("#progress", drawProgress);
 let progressAxis = "Candidates";
@@ -9,15 +9,14 @@ let progressAxis = "Candidates";
 /** For each axis: a candidate's place on it, where it ends, and how its ticks read. */
 function progressAxes() {
   const { seconds, cost, generations } = run.headline;
-  const [unit, ticksuffix] = seconds > 10_800 ? [3600, " h"] : seconds > 300 ? [60, " min"] : [1, " s"];
+  const [unit, ticksuffix] =
+    seconds > 10_800 ? [3600, " h"] : seconds > 300 ? [60, " min"] : [1, " s"];
   return {
-    Candidates: { x: (each) => each.generation, end: generations, ticks: wholeTicks(generations) },
-    Time: { x: (each) => each.at / unit, end: seconds / unit, ticks: { ticksuffix } },
-    Cost: { x: (each) => each.spent, end: cost, ticks: { tickprefix: "$" } },
+    Candidates: { x: (each) => each.generation, end: generations, ticks: wholeTicks },
+    Time: { x: (each) => each.at / unit, end: seconds / unit, ticks: () => ({ ticksuffix }) },
+    Cost: { x: (each) => each.spent, end: cost, ticks: () => ({ tickprefix: "$" }) },
   };
 }
-
-const wholeTicks = (span) => ({ tickformat: ",d", dtick: span < 12 ? 1 : undefined });
 
 function drawProgress() {
   const axes = progressAxes();
@@ -43,12 +42,22 @@ function drawProgress() {
     ...operatorMarkers(drawn, x, y, { size: drawn.length > 600 ? 4 : 5.5, opacity: 0.5 }),
     bestLine,
     ...operatorMarkers(inView(records, 100), x, y, { size: 7 }),
-    selectionRing(ranked.filter((each) => each === run.selected), x, y),
+    selectionRing(
+      ranked.filter((each) => each === run.selected),
+      x,
+      y,
+    ),
   ];
-  progressChart.draw(traces, { xaxis: { range: xRange, ...ticks }, yaxis: { range: yRange } });
+  progressChart.draw(traces, {
+    xaxis: { range: xRange, ...ticks(xRange) },
+    yaxis: { range: yRange },
+  });
 
   const offered = Object.keys(axes).filter((name) => name !== "Cost" || run.headline.cost > 0);
-  const choose = (name) => ((progressAxis = name), progressChart.zoomTo({}));
+  const choose = (name) => {
+    progressAxis = name;
+    progressChart.zoomTo({});
+  };
   progressChart.set(".controls", progressChart.zoomOut(), choices(offered, progressAxis, choose));
   progressChart.set(".legend", run.operators.map(operatorLabel));
   progressChart.set(".note", progressNote(ranked.length - all.length, all.length - drawn.length));
@@ -72,6 +81,8 @@ function progressNote(outside, hidden) {
     [outside, "outside this view"],
     [hidden, "too close to others until you zoom in"],
   ];
-  const said = remarks.filter(([number]) => number).map(([n, why]) => `${plural(n, "score")} ${why}`);
+  const said = remarks
+    .filter(([number]) => number)
+    .map(([n, why]) => `${plural(n, "score")} ${why}`);
   return said.length > 0 && `Not drawn: ${said.join("; ")}.`;
 }

@@ -38,7 +38,8 @@ function evaluationList(evaluations, earlier) {
   const build = (each) => {
     const gain = gainOf(each);
     const summary = [
-      el("code.grow", jobName(each)),
+      el("code", jobName(each)),
+      el("span.grow.muted.asked", each.asked),
       each.status !== "ok" && badge(each.status, "bad"),
       Boolean(gain) && el(`span.${gain > 0 ? "better" : "worse"}`, signed(fitness(gain))),
       el("span.number", figure(each.score, 4)),

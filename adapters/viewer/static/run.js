@@ -86,7 +86,12 @@ function scoreLabel(candidate) {
   if (score == null) return badge(status, hasFailed(candidate) ? "bad" : "");
   if (!unranked) return el("span", figure(score));
   const why = unranked === "old" ? "By an older evaluator" : `Over ${over}, unlike the winner's`;
-  return el("span.muted", { title: `${why}, so it has no rank` }, figure(score, 4), badge(unranked));
+  return el(
+    "span.muted",
+    { title: `${why}, so it has no rank` },
+    figure(score, 4),
+    badge(unranked),
+  );
 }
 
 /** A gain in fitness, shown as the change in score. */

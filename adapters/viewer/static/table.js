@@ -2,11 +2,12 @@
 "use strict";
 
 const LINE_HEIGHT = 28;
+const LINES_DRAWN = 30;
 
 /** `key` is what a column sorts by, and candidates that lack it come last either way. */
 const TABLE_COLUMNS = [
   { name: "Gen", kind: "number", key: (c) => c.generation, cell: generationCell, width: "76px" },
-  { name: "Score", kind: "number", key: (c) => c.fitness, cell: scoreLabel, width: "112px" },
+  { name: "Score", kind: "number", key: (c) => c.fitness, cell: scoreLabel, width: "132px" },
   { name: "vs parent", kind: "number", key: (c) => c.gain, cell: gainCell, width: "90px" },
   { name: "Operator", key: (c) => c.operator, cell: (c) => operatorLabel(c.operator) },
   { name: "Model", key: (c) => c.model, optional: true },
@@ -33,7 +34,10 @@ function gainCell(candidate) {
 }
 
 function startTable() {
-  const choose = (name) => ((table.filter = name), relist());
+  const choose = (name) => {
+    table.filter = name;
+    relist();
+  };
   fill(find("#candidates .controls"), choices(Object.keys(TABLE_FILTERS), table.filter, choose));
   find("#candidates input").oninput = relist;
   scroller.onscroll = drawLines;
@@ -91,7 +95,7 @@ function columnHeader(column) {
 
 function drawLines() {
   const first = Math.max(0, Math.floor(scroller.scrollTop / LINE_HEIGHT) - 5);
-  const shown = table.listed.slice(first, first + scroller.clientHeight / LINE_HEIGHT + 10);
+  const shown = table.listed.slice(first, first + LINES_DRAWN);
   styled(fill(find("#candidates .lines"), shown.map(tableLine)), {
     height: `${table.listed.length * LINE_HEIGHT}px`,
     paddingTop: `${first * LINE_HEIGHT}px`,
@@ -106,5 +110,9 @@ function tableLine(candidate) {
   // Not `onclick`: a live update may replace the line between press and release.
   const onmousedown = () => select(candidate);
   const ariaSelected = candidate === run.selected;
-  return el("div.line", { role: "row", ariaSelected, onmousedown, title: candidate.subject }, cells);
+  return el(
+    "div.line",
+    { role: "row", ariaSelected, onmousedown, title: candidate.subject },
+    cells,
+  );
 }
