@@ -56,13 +56,21 @@ def parse(text: str | bytes, *, source: str) -> Any:
         document = yaml.load(text, _Loader)
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise SetupError(f"{source}{line}: {error.problem}") from None
+        raise SetupError(f"{source}{line}: {error.problem}{_advice(error)}") from None
     except yaml.YAMLError:
         raise SetupError(f"{source} is not UTF-8 text") from None
     except (RecursionError, ValueError) as error:
         raise SetupError(f"{source} is not readable YAML: {error}") from None
     _check_size(document, source)
     return document
+
+
+def _advice(error: yaml.MarkedYAMLError) -> str:
+    if error.problem_mark and "\xa0" in (error.problem_mark.buffer or ""):
+        return "; replace the no-break spaces in it with plain ones"
+    if error.problem == "mapping values are not allowed here":
+        return "; check the indentation, and quote any text that holds a colon"
+    return ""
 
 
 def _check_size(document: Any, source: str) -> None:

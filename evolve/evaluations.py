@@ -156,8 +156,9 @@ class Evaluations:
             sample=job.sample,
             timeout=self.executor.timeout,
             folder=f"{job.results_dir.parent.name}/{job.results_dir.name}" if wrote else None,
-            artifacts=self._folders.collect(job.results_dir) if wrote else None,
         )
         record = outcome.model_dump(mode="json", exclude_defaults=True)
+        if wrote:  # Not through pydantic, which cannot dump a file name that is not UTF-8.
+            record["artifacts"] = self._folders.collect(job.results_dir)
         self._meter.charge_evaluation(trajectory, (KIND, key, record))
         return trajectory.model_copy(update={"task": job.task})

@@ -1,11 +1,14 @@
 """The `germline` command."""
 
+import io
 import os
 import signal
 import sys
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # Models write more than some locales can show.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         from germline.adapters.cli.commands import app
 

@@ -47,6 +47,8 @@ def test_a_file_as_people_save_it(tmp_path, content):
         ("budget: {dollars: .nan}", "budget.dollars"),
         ("seed: 1\nseed: 2", "line 2: the key 'seed' appears twice"),
         ("budget:\n\tdollars: 1", "line 2"),
+        ("seed:\xa01\nworkers: 2", "no-break spaces"),
+        ("description: Goal: speed", "quote any text"),
         ("seed:1", "a space after each colon"),
         ("description: é".encode("latin-1"), "not UTF-8"),
         ("a: &a [*a]", "nested more than"),

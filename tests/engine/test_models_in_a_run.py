@@ -86,8 +86,9 @@ def test_refusals_from_before_a_resume_are_not_held_against_the_model(evolve):
     with ModelServer(lambda request: "No.") as server:
         evolve(server, *settings, generations=4, ok=False)
     with ModelServer(nudge) as server:
-        evolve(server, *settings, generations=4)
-    assert result(evolve.run)["generations"] == 4
+        evolve(server, *settings, generations=2)
+    # Four steps were left open, and the budget can see only two of them through.
+    assert result(evolve.run)["generations"] == 2 == server.count
 
 
 def test_quick_failures_do_not_end_a_run_whose_good_replies_are_slow(evolve):

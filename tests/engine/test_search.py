@@ -29,7 +29,9 @@ def test_a_sequential_run_follows_from_its_seed_even_when_resumed(evolve):
 
 def test_minimising(evolve):
     flipped = 'metrics["combined_score"] *= -1'
-    run = evolve("minimize=true", "algorithm.selection=weighted", before=flipped)
+    odd_name = '(args.results_dir / "caf\\udce9").touch()'
+    run = evolve("minimize=true", "algorithm.selection=weighted", before=flipped, after=odd_name)
+    assert (run / "best/results/caf\udce9").exists()
     assert result(run)["best_score"] == min(row.score for row in candidates(run)) < 6
 
 
