@@ -8,14 +8,14 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from germline.adapters.models import anthropic_messages, openai_chat
+from germline.adapters.models import anthropic_messages, openai_chat, openai_responses
 from germline.adapters.models.config import ModelConfig
 from germline.adapters.models.failures import Failure, RequestRefused
 from germline.adapters.models.parameters import Parameters
 from germline.adapters.models.prices import find_pricing
 from germline.adapters.models.route import find_route
 from germline.adapters.models.transport import Transport
-from germline.adapters.models.wire import Json, Reply, Tokens, without_nulls
+from germline.adapters.models.wire import HEADERS, Json, Reply, Tokens, without_nulls
 from germline.evolve.errors import GermlineError, MachineryError, SetupError
 from germline.evolve.results import Trajectory, Usage
 
@@ -44,7 +44,8 @@ class Model:
         protocol = anthropic_messages if route.provider == "anthropic" else openai_chat
         self.from_chat: Callable[[Json], Json] = protocol.from_chat
         self._parameters = Parameters(config, route, protocol.settings(config))
-        self._transport = Transport(route, protocol.PATH, protocol.read, config.timeout)
+        self._transport = Transport(route, config.timeout)
+        self._endpoint = protocol.PATH, protocol.read
         self._pricing = find_pricing(config, route)
         self.priced = self._pricing is not None
         self._paused_until = 0.0
@@ -89,13 +90,17 @@ class Model:
     ) -> Reply:
         failures = 0
         unsupported: set[str] = set()
+        request = dict(request)
+        headers, native = request.pop(HEADERS, {}), request.get(openai_responses.NATIVE)
+        path, read = (openai_responses.PATH, openai_responses.read) if native else self._endpoint
         while True:
             while (pause := self._paused_until - time.monotonic()) > 0:
                 if on_retry:
                     on_retry(MachineryError(f"model {self.name} is waiting out a rate limit"))
                 await asyncio.sleep(pause)
-            body = self._parameters.apply(request, unsupported)
-            outcome = await self._transport.send(body)
+            body = self._parameters.apply(native or request, unsupported)
+            body = openai_responses.spell(body) if native else body
+            outcome = await self._transport.send(path, read, body, headers)
             if isinstance(outcome, Reply):
                 self._parameters.remember(unsupported)
                 return outcome

@@ -9,7 +9,7 @@ from typing import Self
 
 from aiohttp import web
 
-from germline.adapters.models import screening
+from germline.adapters.models import openai_responses, screening
 from germline.adapters.models.anthropic_messages import to_chat
 from germline.adapters.models.client import Model
 from germline.adapters.models.failures import RequestRefused
@@ -19,13 +19,17 @@ from germline.adapters.models.responses import (
     error_response,
     failure_response,
     messages_response,
+    responses_response,
 )
-from germline.adapters.models.wire import MALFORMED, Json
+from germline.adapters.models.wire import HEADERS, MALFORMED, Json
 from germline.evolve.errors import GermlineError, MachineryError, SetupError
 from germline.evolve.results import Trajectory
 
 CHAT = "/v1/chat/completions"
 MESSAGES = "/v1/messages"
+RESPONSES = "/v1/responses"
+_PROVIDERS = {CHAT: None, MESSAGES: "anthropic", RESPONSES: "openai"}
+"""Whose models each path serves. Chat is translated, so it serves any."""
 CLOSING_SECONDS = 10.0
 """How long a gateway that is closing waits for replies that are already being paid for."""
 
@@ -98,8 +102,8 @@ class Gateway:
     async def _handle(self, lease: Lease, http: web.BaseRequest) -> web.Response:
         if not lease.authorises(http):
             return error_response(401, "authentication_error", "use the key in OPENAI_API_KEY")
-        if http.method != "POST" or http.path not in (CHAT, MESSAGES):
-            return error_response(404, "not_found_error", f"POST to {CHAT} or {MESSAGES}")
+        if http.method != "POST" or http.path not in _PROVIDERS:
+            return error_response(404, "not_found_error", f"POST to {' or '.join(_PROVIDERS)}")
         try:
             async with lease.bodies:
                 call = await self._read(http)
@@ -115,6 +119,8 @@ class Gateway:
             return failure_response(error)
         if http.path == MESSAGES:
             return messages_response(body, stream=call.stream)
+        if http.path == RESPONSES:
+            return responses_response(body, stream=call.stream)
         return chat_response(call.model.name, reply, stream=call.stream, usage=call.stream_usage)
 
     async def _read(self, http: web.BaseRequest) -> _Call:
@@ -125,31 +131,37 @@ class Gateway:
             raise RequestRefused(f"the request is larger than {megabytes} MiB") from None
         try:
             body = screening.parse(raw)
-            model = self._find(body.get("model"), anthropic_only=http.path == MESSAGES)
+            model = self._find(body.get("model"), _PROVIDERS[http.path])
             if http.path == MESSAGES:
                 request = screening.screen_messages(body)
                 conversation = to_chat(request)
+            elif http.path == RESPONSES:
+                request = openai_responses.wrap(screening.screen_responses(body))
+                conversation = request["messages"]
             else:
                 chat = screening.screen_chat(
                     body, for_anthropic=model.route.provider == "anthropic"
                 )
                 request, conversation = model.from_chat(chat), chat["messages"]
                 screening.check_depth(request)  # Translation unpacks tools' arguments.
+            if http.path != CHAT and (headers := screening.screen_headers(http.headers)):
+                request[HEADERS] = headers
             stream_usage = (body.get("stream_options") or {}).get("include_usage")
         except MALFORMED as error:
             cause = f"{type(error).__name__}: {error}"[:200]
             raise RequestRefused(f"the request is malformed ({cause})") from None
         return _Call(model, request, conversation, bool(body.get("stream")), bool(stream_usage))
 
-    def _find(self, name: object, *, anthropic_only: bool) -> Model:
+    def _find(self, name: object, provider: str | None) -> Model:
         named = [each for each in self._models if name in (None, each.name, each.route.model)]
         if not named:
             names = ", ".join(each.name for each in self._models)
             raise RequestRefused(f"model {name!r:.100} is not configured; choose from: {names}")
         for model in named:
-            if model.route.provider == "anthropic" or not anthropic_only:
+            if provider in (None, model.route.provider):
                 return model
-        raise RequestRefused(f"model {named[0].name} is not Anthropic's; use {CHAT}")
+        maker = "Anthropic" if provider == "anthropic" else "OpenAI"
+        raise RequestRefused(f"model {named[0].name} is not {maker}'s; use {CHAT}")
 
     async def _relay(self, lease: Lease, call: _Call) -> tuple[Trajectory, Json]:
         attempt = object()

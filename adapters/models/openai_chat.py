@@ -44,7 +44,7 @@ def read(body: Json) -> Reply:
         message |= {name: sent[name] for name in REASONING_FIELDS if sent.get(name)}
     return Reply(
         message,
-        _tokens(body["usage"]) if body.get("usage") else None,
+        read_tokens(body["usage"], "prompt", "completion") if body.get("usage") else None,
         truncated=choice.get("finish_reason") in ("length", "model_length"),
         filtered=choice.get("finish_reason") == "content_filter",
         body=body,
@@ -79,14 +79,15 @@ def _tool_call(call: Json, index: int) -> Json:
     }
 
 
-def _tokens(usage: Json) -> Tokens:
-    details = usage.get("prompt_tokens_details") or {}
-    prompt = count(usage, "prompt_tokens")
+def read_tokens(usage: Json, asked: str, written: str) -> Tokens:
+    """OpenAI's two protocols count alike, under different names."""
+    details = usage.get(f"{asked}_tokens_details") or {}
+    prompt = count(usage, f"{asked}_tokens")
     cache_read = min(prompt, count(details, "cached_tokens"))
     return Tokens(
         input=prompt,
         # Some endpoints bill for reasoning but count it only in the total.
-        output=max(count(usage, "completion_tokens"), count(usage, "total_tokens") - prompt),
+        output=max(count(usage, f"{written}_tokens"), count(usage, "total_tokens") - prompt),
         cache_read=cache_read,
         cache_write=min(prompt - cache_read, count(details, "cache_write_tokens")),
     )

@@ -43,9 +43,15 @@ def chat_response(model: str, reply: Trajectory, *, stream: bool, usage: bool) -
 def messages_response(message: Json, *, stream: bool) -> web.Response:
     if not stream:
         return _json(message)
-    return _events(
-        b"event: %s\ndata: %s" % (name.encode(), _line({"type": name, **fields}))
-        for name, fields in _message_events(message)
+    return _named_events(_message_events(message))
+
+
+def responses_response(response: Json, *, stream: bool) -> web.Response:
+    if not stream:
+        return _json(response)
+    return _named_events(
+        (name, fields | {"sequence_number": number})
+        for number, (name, fields) in enumerate(_response_events(response))
     )
 
 
@@ -80,6 +86,16 @@ def _message_events(message: Json) -> Iterator[tuple[str, Json]]:
     yield "message_stop", {}
 
 
+def _response_events(response: Json) -> Iterator[tuple[str, Json]]:
+    """Each item comes whole, with no deltas."""
+    opening: Json = {"status": "in_progress", "output": [], "usage": None}
+    yield "response.created", {"response": response | opening}
+    for index, item in enumerate(response["output"]):
+        yield "response.output_item.added", {"output_index": index, "item": item}
+        yield "response.output_item.done", {"output_index": index, "item": item}
+    yield f"response.{response['status']}", {"response": response}
+
+
 def _split(block: Json) -> tuple[Json, list[Json]]:
     """The fields that a block starts without, and the deltas that fill them."""
     if block["type"] == "tool_use":
@@ -98,6 +114,13 @@ def _line(value: Json) -> bytes:
 
 def _json(body: Json, status: int = 200) -> web.Response:
     return web.Response(status=status, body=encode(body), content_type="application/json")
+
+
+def _named_events(events: Iterable[tuple[str, Json]]) -> web.Response:
+    return _events(
+        b"event: %s\ndata: %s" % (name.encode(), _line({"type": name, **fields}))
+        for name, fields in events
+    )
 
 
 def _events(events: Iterable[bytes]) -> web.Response:

@@ -4,6 +4,8 @@ Endpoints can be told to browse, run code, fetch addresses or route elsewhere, a
 be a way out of the sandbox. So only known fields, tools and kinds of content are passed on.
 """
 
+import re
+from collections.abc import Mapping
 from typing import Any
 
 from germline.adapters.models.failures import RequestRefused
@@ -35,6 +37,33 @@ _MESSAGES_FIELDS = _SHARED_FIELDS | {
 _CHAT_MESSAGE_FIELDS = {"role", "content", "name", "tool_calls", "tool_call_id", *REASONING_FIELDS}
 _PLAIN_BLOCKS = {"text", "tool_use", "tool_reference", "thinking", "redacted_thinking"}
 _CLIENT_TOOLS = ("custom", "bash_2", "text_editor_2", "computer_2", "memory_2")
+_RESPONSES_FIELDS = (_SHARED_FIELDS - {"messages"}) | {
+    "input",
+    "instructions",
+    "parallel_tool_calls",
+    "prompt_cache_key",
+    "reasoning",
+    "text",
+}
+_ITEMS = {
+    "additional_tools",
+    "agent_message",
+    "custom_tool_call",
+    "custom_tool_call_output",
+    "function_call",
+    "function_call_output",
+    "message",
+    "reasoning",
+    "tool_search_call",
+    "tool_search_output",
+}
+_PLAIN_PARTS = {"encrypted_content", "input_text", "output_text", "reasoning_text", "refusal"}
+_SEALED_REASONING = "reasoning.encrypted_content"
+# What the makers' CLIs need. Other values turn on tools that the provider runs, or other prices.
+_HEADER_VALUES = {
+    "anthropic-beta": re.compile(r"(claude-code|effort|interleaved-thinking)-[0-9-]{8,10}"),
+    "x-openai-internal-codex-responses-lite": re.compile("true"),
+}
 
 
 def parse(raw: bytes) -> Json:
@@ -87,6 +116,59 @@ def screen_messages(body: Json) -> Json:
     return request
 
 
+def screen_responses(body: Json) -> Json:
+    """Nothing is stored with the provider, and nothing that is stored there can be named."""
+    request = _only(body | {"max_tokens": body.get("max_output_tokens")}, _RESPONSES_FIELDS)
+    _check_limit(request)
+    if isinstance(request.get("input"), str):
+        request["input"] = [{"role": "user", "content": request["input"]}]
+    if not isinstance(request.get("input"), list) or not request["input"]:
+        raise RequestRefused("input must be text, or a list of one item or more")
+    for item in request["input"]:
+        kind = item.get("type") or ("message" if "role" in item else "item_reference")
+        if kind not in _ITEMS:
+            raise _refusal(f"an item of type {kind!r}")
+        _check_tools(item.get("tools"))
+        for part in (*_parts(item.get("content")), *_parts(item.get("output"))):
+            image = part["type"] == "input_image" and not part.get("file_id")
+            if not (
+                part["type"] in _PLAIN_PARTS or (image and part["image_url"].startswith("data:"))
+            ):
+                raise _refusal(f"content of type {part['type']!r}, unless it is an inline image,")
+    _check_tools(request.get("tools"))
+    if not isinstance(request.get("tool_choice", "auto"), str):
+        _check_tools([request["tool_choice"]])
+    if "reasoning" in request:
+        request["reasoning"] = _only(request["reasoning"], {"context", "effort", "summary"})
+    if _SEALED_REASONING in (body.get("include") or ()):
+        request["include"] = [_SEALED_REASONING]
+    return request | {"store": False}
+
+
+def screen_headers(headers: Mapping[str, str]) -> Json:
+    kept = {}
+    for name, allowed in _HEADER_VALUES.items():
+        values = (value.strip() for value in headers.get(name, "").split(","))
+        if value := ",".join(filter(allowed.fullmatch, values)):
+            kept[name] = value
+    return kept
+
+
+def _check_tools(tools: Any) -> None:
+    for tool in tools or ():
+        own_search = tool["type"] == "tool_search" and tool.get("execution") == "client"
+        if tool["type"] == "namespace":
+            _check_tools(tool["tools"])
+        elif tool["type"] not in ("function", "custom") and not own_search:
+            raise _refusal(f"a tool of type {tool['type']!r}")
+
+
+def _check_limit(request: Json) -> None:
+    limit = request.get("max_tokens", 1)
+    if type(limit) is not int or limit < 1:
+        raise RequestRefused("max_tokens must be a whole number above 0")
+
+
 def _screen_fields(body: Json, fields: set[str]) -> Json:
     request = _only(body, fields)
     messages = request.get("messages")
@@ -94,9 +176,7 @@ def _screen_fields(body: Json, fields: set[str]) -> Json:
         raise RequestRefused("messages must be a list of one message or more")
     if not all(isinstance(each, dict) and isinstance(each.get("role"), str) for each in messages):
         raise RequestRefused("every message needs a role")
-    limit = request.get("max_tokens", 1)
-    if type(limit) is not int or limit < 1:
-        raise RequestRefused("max_tokens must be a whole number above 0")
+    _check_limit(request)
     if not isinstance(request.get("output_config", {}), dict):
         raise RequestRefused("output_config must be an object")
     return request

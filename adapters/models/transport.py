@@ -16,7 +16,7 @@ _CONNECT_SECONDS = 30
 class Transport:
     """Posts bytes and reads plain JSON, since the SDKs' typed layers cost more than the request."""
 
-    def __init__(self, route: Route, path: str, read: Callable[[Json], Reply], timeout: float):
+    def __init__(self, route: Route, timeout: float) -> None:
         try:
             sdk = import_module(route.provider)
         except ModuleNotFoundError as error:
@@ -38,21 +38,25 @@ class Transport:
             http_client=sdk.DefaultAioHttpClient(follow_redirects=False, trust_env=not route.local),
         )
         self._sdk = sdk
-        self._url = route.base_url + path
-        self._read = read
+        self._base_url = route.base_url
         self._timeout = timeout
         self._reached = False
         self.proven = False
         """Whether a request has had a reply, which shows that the key and the name are right."""
 
-    async def send(self, body: Json) -> Reply | Failure:
+    async def send(
+        self, path: str, read: Callable[[Json], Reply], body: Json, headers: Json
+    ) -> Reply | Failure:
         import aiohttp
         import httpx2
 
         try:
             async with asyncio.timeout(self._timeout):
                 response = await self._client.post(
-                    self._url, cast_to=httpx2.Response, content=encode(body)
+                    self._base_url + path,
+                    cast_to=httpx2.Response,
+                    content=encode(body),
+                    options={"headers": headers},
                 )
         except self._sdk.APIStatusError as error:
             response = error.response
@@ -69,7 +73,7 @@ class Transport:
         self._reached = True
         if response.is_success:
             try:
-                reply = self._read(decode(response.content))
+                reply = read(decode(response.content))
             except MALFORMED:
                 if not self.proven and "html" in response.headers.get("content-type", ""):
                     return Failure("address", "it answered with a web page")

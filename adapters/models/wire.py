@@ -10,6 +10,9 @@ Json = dict[str, Any]
 MALFORMED = (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError)
 """What reading JSON of the wrong shape can raise."""
 
+HEADERS = "headers"
+"""The field of a request that is sent as its headers. No caller of the gateway can set it."""
+
 _ESCAPED_SURROGATE = re.compile(rb"\\u[dD][89a-fA-F]")
 
 

@@ -1,4 +1,4 @@
-"""A scripted model behind real HTTP on loopback, in OpenAI's and Anthropic's protocols.
+"""A scripted model behind real HTTP on loopback, in OpenAI's two protocols and Anthropic's.
 
     with ModelServer(lambda request: request.prompt.upper()) as server:
         ...  # point a client at server.url, then read server.requests
@@ -33,12 +33,16 @@ class Request:
         return self.path.endswith("/messages")
 
     @property
+    def responses(self):
+        return self.path.endswith("/responses")
+
+    @property
     def model(self):
         return self.body.get("model")
 
     @property
     def messages(self):
-        return self.body["messages"]
+        return self.body["input" if self.responses else "messages"]
 
     @property
     def key(self):
@@ -48,14 +52,17 @@ class Request:
     @property
     def prompt(self):
         """The text of every message, the system's and tools' results included."""
-        contents = [self.body.get("system"), *(each.get("content") for each in self.messages)]
+        system = self.body.get("system") or self.body.get("instructions")
+        contents = [system, *(each.get("content") or each.get("output") for each in self.messages)]
         return "\n".join(filter(None, map(_text, contents)))
 
 
 @dataclass(frozen=True)
 class ToolCall:
     name: str
-    arguments: dict
+    arguments: dict | str
+    """Text is the input of a custom tool, which only the Responses protocol has."""
+    namespace: str | None = None
 
 
 @dataclass(frozen=True)
@@ -141,7 +148,7 @@ class ModelServer:
         await asyncio.sleep(0)
 
     async def _handle(self, http):
-        if http.path not in ("/v1/chat/completions", "/v1/messages"):
+        if http.path not in ("/v1/chat/completions", "/v1/messages", "/v1/responses"):
             return _fault(Fault(404, f"no such path: {http.path}"))
         body = json.loads(await http.content.read())
         request = Request(self.count, http.path, http.headers, body, time.monotonic())
@@ -172,7 +179,9 @@ class ModelServer:
             )
             written = len(reply.text or "") // 4 + 1
             tokens = read // 4, written if reply.output_tokens is None else reply.output_tokens
-            render = _message if request.anthropic else _completion
+            render = (
+                _message if request.anthropic else _response if request.responses else _completion
+            )
             return web.json_response(render(request, reply, *tokens))
         if answer.hang:
             await asyncio.Future()
@@ -234,6 +243,41 @@ def _completion(request, reply, input_tokens, output_tokens):
             "completion_tokens": output_tokens,
             "total_tokens": input_tokens + output_tokens,
             "prompt_tokens_details": {"cached_tokens": reply.cached_tokens},
+        },
+    }
+
+
+def _response(request, reply, input_tokens, output_tokens):
+    output = []
+    if reply.reasoning:
+        summary = [{"type": "summary_text", "text": reply.reasoning}]
+        output.append({"type": "reasoning", "summary": summary, "encrypted_content": "sealed"})
+    if reply.text:
+        content = [{"type": "output_text", "text": reply.text, "annotations": []}]
+        output.append({"type": "message", "role": "assistant", "content": content})
+    for index, call in enumerate(reply.tool_calls):
+        item = {"call_id": f"call_{request.number}_{index}", "name": call.name}
+        if isinstance(call.arguments, str):
+            item |= {"type": "custom_tool_call", "input": call.arguments}
+        else:
+            item |= {"type": "function_call", "arguments": json.dumps(call.arguments)}
+        output.append(item | ({"namespace": call.namespace} if call.namespace else {}))
+    reason = _stop_reason(reply, "content_filter", "max_output_tokens", None, None)
+    return {
+        "id": f"resp_{request.number}",
+        "object": "response",
+        "created_at": int(time.time()),
+        "model": request.model,
+        "status": "incomplete" if reason else "completed",
+        "incomplete_details": reason and {"reason": reason},
+        "error": None,
+        "output": [item | {"id": f"item_{request.number}_{n}"} for n, item in enumerate(output)],
+        "usage": {
+            "input_tokens": input_tokens,
+            "input_tokens_details": {"cached_tokens": reply.cached_tokens},
+            "output_tokens": output_tokens,
+            "output_tokens_details": {"reasoning_tokens": 0},
+            "total_tokens": input_tokens + output_tokens,
         },
     }
 
