@@ -1,0 +1,3 @@
+prompt: [CLAUDE.md]
+skill: [skills/**]
+subagent: [agents/*.md]

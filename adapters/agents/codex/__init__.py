@@ -1,0 +1,5 @@
+"""OpenAI's Codex, with the files of `~/.codex` as its snapshot."""
+
+from germline.adapters.agents.codex.backend import Codex
+
+__all__ = ["Codex"]

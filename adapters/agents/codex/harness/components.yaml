@@ -1,0 +1,3 @@
+prompt: [AGENTS.md]
+skill: [skills/**]
+subagent: [agents/*.toml]
