@@ -11,6 +11,8 @@ from pathlib import Path
 from germline.adapters.agents import roles
 from germline.adapters.agents.host import Host
 from germline.adapters.config import Config
+from germline.adapters.environments.benchmark import EnvironmentBenchmark
+from germline.adapters.executors import rollout_executor
 from germline.evolve.agent import Agent
 from germline.evolve.benchmark import Benchmark
 from germline.evolve.errors import SetupError
@@ -29,10 +31,16 @@ class AgentTarget:
     def __init__(self, config: Config, host: Host, stack: AsyncExitStack) -> None:
         assert config.benchmark is not None
         _refuse_program_settings(config)
-        self.config = config
+        self.config, self._host = config, host
         self._agent = _create_agent(config, host)
         stack.push_async_callback(self._agent.aclose)
-        self.benchmark: Benchmark = roles.create_benchmark(config.benchmark, config.task_dir)
+        self.benchmark: Benchmark = roles.create_benchmark(
+            roles.benchmark_settings(config), config.task_dir
+        )
+        if isinstance(self.benchmark, EnvironmentBenchmark):
+            _check_pairing(config, self._agent, self.benchmark)
+            self.benchmark.attach(host)
+            stack.push_async_callback(self.benchmark.aclose)
         answers = list(answer_paths(self.benchmark))
         _check_files(self._agent, answers)
         host.hidden += [*answers, *filter(None, [self._agent.folder])]
@@ -50,14 +58,16 @@ class AgentTarget:
             timeout=config.evaluator.timeout,
             version=config.evaluator.version,
         )
-        return Target(start, rollouts, agent.instruction_file, agent.update)
+        executor = rollout_executor(run, config, rollouts, agent, self.benchmark, self._host)
+        return Target(start, executor, agent.instruction_file, agent.update)
 
 
 def answer_paths(benchmark: Benchmark) -> Iterator[Path]:
     """Where a benchmark's answers may be: the files that it names, its code, and caches."""
-    for _, value in benchmark.config:
+    yield from benchmark.answer_paths()
+    for name, value in benchmark.config:
         for path in value if isinstance(value, list | tuple) else [value]:
-            if isinstance(path, Path):
+            if isinstance(path, Path) and name != "python":  # Agents may run on the same one.
                 # A grader is named as file.py:function.
                 yield path if path.exists() else path.with_name(path.name.partition(":")[0])
     module = sys.modules[type(benchmark).__module__]
@@ -92,6 +102,18 @@ def _create_agent(config: Config, host: Host) -> Agent:
     if config.samples > 1 and settings.get("model", {}).get("temperature") == 0:
         log.warning("The target's temperature is 0, so its samples will hardly differ.")
     return agent
+
+
+def _check_pairing(config: Config, agent: Agent, benchmark: Benchmark) -> None:
+    settings, tasks = roles.target_settings(config), f"the tasks of {benchmark.name}"
+    if not agent.can_use_environment:
+        raise SetupError(f"{tasks} are environments, in which {settings['agent']} cannot work")
+    if "model" not in settings:
+        raise SetupError(f"{tasks} are reached through the gateway, so the target needs a --model")
+    if "tools" in settings and not settings["tools"]:
+        raise SetupError(f"{tasks} are done with tools, so target.tools cannot be false")
+    if config.executor != "local":
+        raise SetupError(f"{tasks} are environments on this machine, so executor must be local")
 
 
 def _check_files(agent: Agent, answers: list[Path]) -> None:

@@ -5,11 +5,12 @@ import tempfile
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import ClassVar
 
 from germline.evolve.benchmark_digest import digest
+from germline.evolve.environment import Environment
 from germline.evolve.errors import MachineryError, SetupError
 from germline.evolve.results import Task, Trajectory
 from germline.store import Rules, Snapshot, Store
@@ -27,6 +28,8 @@ class Request:
     """Set in a rollout. It holds the answer, so a back end keeps it from what it runs."""
     snapshot: Snapshot | None = None
     """The version of itself that the agent runs as, if it has files."""
+    environment: Environment | None = None
+    """Lent by the benchmark. Its instructions are in `system`, and its opening in `prompt`."""
 
     def read(self, path: str) -> str:
         """The text of one of the agent's own files, in this version."""
@@ -46,6 +49,8 @@ class Agent(ABC):
 
     can_edit: ClassVar[bool] = False
     """Whether it can change the files in `Request.working_dir`."""
+    can_use_environment: ClassVar[bool] = False
+    """Whether it can work through the tools of `Request.environment`, and talk to its user."""
     weight: float = 1.0
     """How much an algorithm with several workers favours this one at first."""
     instruction_file: str | None = None
@@ -141,12 +146,18 @@ class Agent(ABC):
             raise SetupError(f"the agent {self.name} cannot edit a directory")
         return _output(await self.run(prompt, directory))
 
-    async def rollout(self, task: Task, snapshot: Snapshot | None = None) -> Trajectory:
+    async def rollout(
+        self, task: Task, snapshot: Snapshot | None = None, environment: Environment | None = None
+    ) -> Trajectory:
         """Attempt a task as the active version, or as `snapshot` without activating it."""
         snapshot = snapshot or (self.snapshot if self.folder else None)
         request = Request(
             task.question, task=task, snapshot=snapshot and snapshot.with_full_scope()
         )
+        if environment:
+            prompt = "\n\n".join(filter(None, [task.question.strip(), environment.opening]))
+            system = environment.instructions
+            request = replace(request, prompt=prompt, system=system, environment=environment)
         return (await self._attempt(request)).model_copy(update={"task": task})
 
 

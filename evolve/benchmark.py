@@ -5,13 +5,16 @@ import logging
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import AbstractAsyncContextManager, nullcontext
+from pathlib import Path
 from typing import Any, ClassVar, Self
 
 from pydantic import PositiveInt, ValidationError
 
 from germline.evolve.benchmark_digest import digest
+from germline.evolve.environment import Environment, Reward
 from germline.evolve.errors import GermlineError, SetupError
-from germline.evolve.results import Task, Trajectory
+from germline.evolve.results import Results, Task, Trajectory
 from germline.evolve.schema import Settings, freeze
 from germline.evolve.splits import Split, Splits, divide
 
@@ -59,6 +62,18 @@ class Benchmark(ABC):
     def grade(self, trajectory: Trajectory) -> Mapping[str, float]:
         """Measure `trajectory.output` against `trajectory.task`, which is never None here."""
 
+    def lend(self, task: Task) -> AbstractAsyncContextManager[Environment | None]:
+        """The environment in which to attempt a task, if it is more than a question."""
+        return nullcontext()
+
+    def summarise(self, results: Results) -> Mapping[str, float]:
+        """The benchmark's own figures over many attempts, beside their mean score."""
+        return {}
+
+    def answer_paths(self) -> Iterable[Path]:
+        """What else must be hidden from agents, beside its module and the paths in its settings."""
+        return ()
+
     def _split_of(self, task: Task) -> Split | None:
         """The split that the data itself puts a task in, if it has splits of its own."""
         return None
@@ -70,6 +85,10 @@ class Benchmark(ABC):
     def _grader_parts(self) -> Iterable[object]:
         """What else decides a grade: modules, functions, files or plain values."""
         return ()
+
+    def _settings(self) -> Iterable[object]:
+        """The settings that decide an outcome."""
+        return [item for item in self.config if item[0] not in BenchmarkConfig.model_fields]
 
     def load(self) -> Self:
         if self._splits:
@@ -115,12 +134,19 @@ class Benchmark(ABC):
             raise SetupError(f"no split of the benchmark {self.name} has a task {task_id!r}")
         return self._index[task_id]
 
-    def judge(self, trajectory: Trajectory) -> Trajectory:
-        """Fill in `score`, `metrics` and `feedback`. An agent that did not finish scores 0."""
+    def judge(self, trajectory: Trajectory, reward: Reward | None = None) -> Trajectory:
+        """Fill in `score`, `metrics` and `feedback`.
+
+        An agent that did not finish scores 0, unless an environment has judged what it left.
+        """
         task = _task_of(trajectory)
-        notes = [trajectory.feedback]
-        if trajectory.status == "ok":
-            grades = self._checked_grades(trajectory, task)
+        notes, usage = [trajectory.feedback], trajectory.usage
+        if reward:
+            grades = self._checked_grades(lambda: reward.metrics, task)
+            notes.append(reward.feedback)
+            usage += reward.usage
+        elif trajectory.status == "ok":
+            grades = self._checked_grades(lambda: self.grade(trajectory), task)
         else:
             grades = {self.primary_metric: 0.0}
             notes.append(f"No answer ({trajectory.status}). {trajectory.error_message or ''}")
@@ -132,13 +158,14 @@ class Benchmark(ABC):
                 "score": grades[self.primary_metric],
                 "metrics": freeze({**trajectory.metrics, **grades}),
                 "feedback": "\n".join(note.strip() for note in notes if note),
+                "usage": usage,
             }
         )
 
-    def _checked_grades(self, trajectory: Trajectory, task: Task) -> dict[str, float]:
+    def _checked_grades(self, grade: Callable[[], object], task: Task) -> dict[str, float]:
         grader = f"the grader of {self.name}, on task {task.task_id!r},"
         try:
-            grades = self.grade(trajectory)
+            grades = grade()
         except GermlineError:
             raise
         except Exception as error:
@@ -171,7 +198,7 @@ class Benchmark(ABC):
 
     def _identify(self, tasks: Mapping[str, Task]) -> str:
         classes = [each for each in type(self).__mro__ if each not in (ABC, object)]
-        settings = [item for item in self.config if item[0] not in BenchmarkConfig.model_fields]
+        settings = [*self._settings()]
         grader = [self.name, self.primary_metric, settings, classes, *self._grader_parts()]
         return digest([*grader, *(tasks[task_id] for task_id in sorted(tasks))])
 

@@ -21,4 +21,7 @@ class Rollouts(Executor):
 
     async def run(self, job: Job) -> Trajectory:
         assert job.task is not None
-        return self._benchmark.judge(await self._agent.rollout(job.task, job.snapshot))
+        async with self._benchmark.lend(job.task) as environment:
+            trajectory = await self._agent.rollout(job.task, job.snapshot, environment)
+            reward = await environment.finish() if environment else None
+        return self._benchmark.judge(trajectory, reward)

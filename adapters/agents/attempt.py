@@ -2,15 +2,18 @@
 
 import asyncio
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
 
 from germline.adapters.agents.config import AgentConfig
 from germline.adapters.agents.host import Host
+from germline.adapters.agents.lending import Lent
 from germline.adapters.models.anthropic_messages import to_chat
 from germline.adapters.models.client import Model
 from germline.adapters.models.failures import RequestRefused
 from germline.adapters.models.wire import Json
+from germline.evolve.environment import Environment
 from germline.evolve.errors import MachineryError
 from germline.evolve.results import Trajectory, Usage
 
@@ -29,9 +32,17 @@ current: ContextVar["Attempt"] = ContextVar("attempt")
 class Attempt:
     """Made once one of the host's request slots is its own, so its time is not spent in queues."""
 
-    def __init__(self, host: Host, config: AgentConfig, model: Model | None) -> None:
+    def __init__(
+        self,
+        host: Host,
+        config: AgentConfig,
+        model: Model | None,
+        environment: Environment | None = None,
+    ) -> None:
         self.model = model and _Metered(model, self)
-        self.deadline = asyncio.timeout(config.timeout)
+        self.environment = Lent(environment, self) if environment else None
+        self.seconds = min(config.timeout, (environment and environment.seconds) or config.timeout)
+        self.deadline = asyncio.timeout(self.seconds)
         self.usage = Usage()
         self.last_reply: Trajectory | None = None
         self._host, self._config = host, config
@@ -41,6 +52,7 @@ class Attempt:
         self._conversations: list[list[Json]] = []
         self._open: dict[asyncio.Task[Answer], float] = {}
         self._failures: list[Exception] = []
+        self._waits: list[float] = []
         self._longest = self._lost = 0.0
 
     @property
@@ -62,18 +74,38 @@ class Attempt:
 
     async def settle(self, *, timed_out: bool) -> None:
         """Wait for open requests, and raise if the outcome is not the agent's own doing."""
-        self._ended, timeout = True, self._config.timeout
+        self._ended, timeout = True, self.seconds
         if self._open:
             patience = max(self._open.values()) + HANGING * timeout - time.monotonic()
             await asyncio.wait(self._open, timeout=max(0, patience))
         if self._failures:
             raise min(self._failures, key=lambda error: isinstance(error, MachineryError))
         hung = self._open or self._longest > HANGING * timeout
-        if timed_out and (hung or self._lost > HELD_UP * timeout):
+        lost = self._lost + sum(time.monotonic() - began for began in self._waits)
+        if timed_out and (hung or lost > HELD_UP * timeout):
             raise MachineryError(
                 f"the agent's {timeout:g} s ran out while it waited for its model; "
                 "if the model is just slow, raise --timeout (for a worker, worker.timeout)"
             )
+
+    @contextmanager
+    def noting_failures(self) -> Iterator[None]:
+        """Around work whose failure is never the agent's own."""
+        try:
+            yield
+        except Exception as error:
+            self._failures.append(error)
+            raise
+
+    @contextmanager
+    def held_up(self) -> Iterator[None]:
+        """Around a wait that is not the agent's doing."""
+        self._waits.append(began := time.monotonic())
+        try:
+            yield
+        finally:
+            self._waits.remove(began)
+            self._lost += time.monotonic() - began
 
     def abandon(self) -> None:
         for task in self._open:

@@ -31,6 +31,7 @@ class CommandAgent(HostedAgent):
     Config = CommandConfig
     config: CommandConfig
     can_edit = True
+    can_use_environment = True
     needs_model = False
 
     async def _run(self, request: Request) -> Trajectory:

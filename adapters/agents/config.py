@@ -1,11 +1,14 @@
 """The settings under `target:` and `worker:`."""
 
+import json
 from pathlib import Path
 
 from pydantic import PositiveFloat, PositiveInt
 
 from germline.adapters.models.config import ModelConfig
 from germline.evolve.schema import Settings
+
+_BEHAVIOUR = {"name", "temperature", "top_p", "max_tokens", "reasoning_effort", "extra_body"}
 
 
 class ModelOnly(Settings):
@@ -23,3 +26,8 @@ class AgentConfig(ModelOnly):
     """Seconds for one attempt."""
     max_calls: PositiveInt = 200
     """Model calls in one attempt."""
+
+
+def model_behaviour(model: ModelConfig | None) -> str:
+    """The settings that decide a model's replies, for a fingerprint."""
+    return json.dumps(model and model.model_dump(include=_BEHAVIOUR), sort_keys=True)

@@ -1,7 +1,6 @@
 """The base of agents that a run's settings can name. It meters, times and confines them."""
 
 import asyncio
-import json
 import time
 import traceback
 from collections.abc import Mapping, Sequence
@@ -10,7 +9,7 @@ from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 from germline.adapters.agents import attempt
-from germline.adapters.agents.config import AgentConfig
+from germline.adapters.agents.config import AgentConfig, model_behaviour
 from germline.adapters.agents.host import Host
 from germline.adapters.models.failures import RequestRefused
 from germline.adapters.sandbox.command import Command, Completed, WarmUp
@@ -25,7 +24,6 @@ from germline.store import StoreError
 
 _ERROR_TAIL = 3000
 _NO_PART_IN_OUTCOMES = {"agent", "model", "folder", "instruction_file", "timeout"}
-_MODEL_SETTINGS = {"name", "temperature", "top_p", "max_tokens", "reasoning_effort", "extra_body"}
 _SANDBOX_LIMITS = ("network", "memory_mb", "processes", "disk_mb")
 
 
@@ -52,12 +50,11 @@ class HostedAgent(Agent):
 
     @property
     def fingerprint(self) -> str:
-        model = self.config.model
         return digest(
             [
                 super().fingerprint,
                 [item for item in self.config if item[0] not in _NO_PART_IN_OUTCOMES],
-                json.dumps(model and model.model_dump(include=_MODEL_SETTINGS), sort_keys=True),
+                model_behaviour(self.config.model),
                 [float(getattr(self.host.sandbox, limit)) for limit in _SANDBOX_LIMITS],
             ]
         )
@@ -111,7 +108,8 @@ class HostedAgent(Agent):
             return await self._metered(request)
 
     async def _metered(self, request: Request) -> Trajectory:
-        began, this = time.monotonic(), attempt.Attempt(self.host, self.config, self._model)
+        began = time.monotonic()
+        this = attempt.Attempt(self.host, self.config, self._model, request.environment)
         token = attempt.current.set(this)
         try:
             outcome = await self._outcome(request, this.deadline)
@@ -145,7 +143,7 @@ class HostedAgent(Agent):
             return Trajectory(status="crashed", error_message=traceback.format_exc()[-_ERROR_TAIL:])
 
     def _out_of_time(self) -> str:
-        return f"the agent ran for more than {self.config.timeout:g} s"
+        return f"the agent ran for more than {attempt.current.get().seconds:g} s"
 
     def _describe_failure(self, completed: Completed) -> str:
         if completed.timed_out:

@@ -9,6 +9,7 @@ from germline.adapters import plugins
 from germline.adapters.agents.config import ModelOnly
 from germline.adapters.agents.host import Host
 from germline.adapters.config import Config, anchored, naming_mistakes
+from germline.adapters.environments.benchmark import EnvironmentBenchmark
 from germline.adapters.layers import DEFAULT_NAMES, merge, without
 from germline.evolve.agent import Agent
 from germline.evolve.benchmark import Benchmark
@@ -26,14 +27,27 @@ def create_agent(settings: Mapping[str, Any], host: Host, search: Path | None = 
 
 
 def create_benchmark(settings: Mapping[str, Any], search: Path | None = None) -> Benchmark:
-    """Make and load a benchmark from plain settings, such as `Config.benchmark`."""
+    """Make and load a benchmark from plain settings, such as `benchmark_settings` gives."""
     kind = _benchmark_class(settings, search)
     return kind(without(settings, "name")).load()
 
 
 def target_settings(config: Config) -> dict[str, Any]:
     """The target's settings, with its model spelt out, so that they stand without the run's."""
-    return _spelt_out(config, "target") | {"timeout": config.evaluator.timeout}
+    settings = _spelt_out(config, "target") | {"timeout": config.evaluator.timeout}
+    kind = config.benchmark and _benchmark_class(config.benchmark, config.task_dir)
+    if isinstance(kind, type) and issubclass(kind, EnvironmentBenchmark):
+        settings.setdefault("max_calls", kind.rollout_calls)
+    return settings
+
+
+def benchmark_settings(config: Config) -> dict[str, Any]:
+    """The benchmark's settings, with its model spelt out if it plays a part with one."""
+    assert config.benchmark is not None
+    kind, settings = _benchmark_class(config.benchmark, config.task_dir), dict(config.benchmark)
+    if not (issubclass(kind, EnvironmentBenchmark) and "model" in kind.Config.model_fields):
+        return settings
+    return _with_model(config, "benchmark", settings)
 
 
 def create_workers(config: Config, host: Host) -> list[Agent]:
@@ -59,10 +73,16 @@ def with_roles_checked(config: Config, folder_for: Callable[[str], Path]) -> Con
             settings = anchored(kind.Config.model_validate(values), folder_for, f"{section}.")
         return dict(settings.model_dump(mode="json", exclude_unset=True))
 
-    sections = {}
+    sections: dict[str, object] = {}
     if config.benchmark is not None:
         kind = _benchmark_class(config.benchmark, config.task_dir)
-        sections["benchmark"] = check("benchmark", kind, config.benchmark)
+        checked = check("benchmark", kind, benchmark_settings(config))
+        sections["benchmark"] = _with_model_as_given(checked, config.benchmark)
+        is_default = "timeout" not in config.evaluator.model_fields_set
+        if is_default and issubclass(kind, EnvironmentBenchmark):
+            sections["evaluator"] = config.evaluator.model_copy(
+                update={"timeout": kind.rollout_seconds}
+            )
     elif config.target is not None:
         raise SetupError("a `target` agent needs a `benchmark` to be scored on")
     role: Role
@@ -70,16 +90,26 @@ def with_roles_checked(config: Config, folder_for: Callable[[str], Path]) -> Con
         if (given := getattr(config, role)) is not None:
             values = _spelt_out(config, role)
             checked = check(role, agent_class(values["agent"], config.task_dir), values)
-            # The model stays as given, so that a later --model or --base-url still reaches it.
-            own = {"model": given["model"]} if given.get("model") else {}
-            sections[role] = without(checked, "model") | own
+            sections[role] = _with_model_as_given(checked, given)
     return config.model_copy(update=sections)
 
 
+def _with_model_as_given(checked: dict[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
+    """So that a later --model or --base-url still reaches it."""
+    return without(checked, "model") | ({"model": given["model"]} if given.get("model") else {})
+
+
 def _spelt_out(config: Config, role: Role, index: int = 0) -> dict[str, Any]:
-    """An agent's model lies over the run's model of that name or, with no name, over this one."""
     settings = {"agent": DEFAULT_NAMES[role], **(getattr(config, role) or {})}
+    return _with_model(config, role, settings, index)
+
+
+def _with_model(
+    config: Config, role: str, settings: dict[str, Any], index: int = 0
+) -> dict[str, Any]:
+    """A section's model lies over the run's model of that name or, with no name, over this one."""
     own = settings.pop("model", None) or {}
+    own = {"name": own} if isinstance(own, str) else own
     if not isinstance(own, Mapping):
         raise SetupError(f"{role}.model must be one model: a name, or a mapping with a `name`")
     known = [each for each in config.models if own.get("name") == each.name]

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from pydantic import PositiveInt
 
+from germline.adapters.agents import attempt
 from germline.adapters.agents.config import AgentConfig
 from germline.adapters.agents.hosted import HostedAgent
 from germline.adapters.agents.miniagent.harness.src import agent, tools
@@ -41,6 +42,7 @@ class MiniAgent(HostedAgent):
     Config = MiniAgentConfig
     config: MiniAgentConfig
     can_edit = True
+    can_use_environment = True
     instruction_file = "prompts/system.md"
     warm_up = WarmUp(imports=[f"import {_IMPORTS}"], script=RUNNER)
 
@@ -56,11 +58,15 @@ class MiniAgent(HostedAgent):
     async def _run(self, request: Request) -> Trajectory:
         assert request.snapshot is not None
         harness = _read(request.snapshot)
-        session = {
+        session: dict[str, Any] = {
             "files": harness.texts,
             "instructions": request.system,
             "max_calls": self.config.max_calls,
         }
+        if not self.config.tools:
+            session["tools"] = []
+        elif request.environment:
+            session["tools"] = [*request.environment.tools]
         with ExitStack() as stack:
 
             @cache
@@ -93,9 +99,11 @@ class MiniAgent(HostedAgent):
 
             # An edit is one job, so that `git diff` shows all of it.
             if request.working_dir or not harness.trusted:
-                return await confined(task=request.prompt, session=session, tools=self.config.tools)
-            offered = tools.TOOLS if self.config.tools else []
-            trusted = SimpleNamespace(**session, tools=offered, ask=self._ask, use=use)
+                return await confined(task=request.prompt, session=session)
+            session.setdefault("tools", tools.TOOLS)
+            trusted = SimpleNamespace(**session, ask=self._ask, use=use, say=_nobody)
+            if lent := attempt.current.get().environment:
+                trusted.use, trusted.say = lent.use, lent.say
             try:
                 return Trajectory(output=(await agent.solve(request.prompt, trusted)).strip())
             except _Stopped as stopped:
@@ -103,6 +111,10 @@ class MiniAgent(HostedAgent):
 
     async def _ask(self, messages: Any, tools: Any = ()) -> dict[str, Any]:
         return dict((await self.complete(messages, tools)).messages[0])
+
+
+async def _nobody(message: str) -> None:
+    return None
 
 
 class _Stopped(Exception):

@@ -14,29 +14,42 @@ from typing import Any
 from urllib.parse import urlsplit
 
 
-def post(request: dict[str, Any]) -> Any:
-    gateway = urlsplit(os.environ["OPENAI_BASE_URL"])
+def post(url: str, request: dict[str, Any]) -> Any:
+    gateway = urlsplit(url)
     headers = {"Authorization": f"Bearer {os.environ['OPENAI_API_KEY']}"}
     connection = HTTPConnection(gateway.netloc)
     try:
-        connection.request("POST", f"{gateway.path}/chat/completions", json.dumps(request), headers)
+        connection.request("POST", gateway.path, json.dumps(request), headers)
         body = json.load(connection.getresponse())
     finally:
         connection.close()
     if "error" in body:
         raise RuntimeError(body["error"]["message"])
-    return body["choices"][0]["message"]
+    return body
 
 
 def solve(job: dict[str, Any], tools: Any) -> Any:
+    model = f"{os.environ['OPENAI_BASE_URL']}/chat/completions"
+    environment = os.environ.get("GERMLINE_ENVIRONMENT_URL", "")
+
     async def ask(messages: Any, tools: Any = ()) -> Any:
-        return await asyncio.to_thread(post, {"messages": messages, "tools": tools or None})
+        reply = await asyncio.to_thread(post, model, {"messages": messages, "tools": tools or None})
+        return reply["choices"][0]["message"]
+
+    async def lent(name: str, arguments: Any) -> Any:
+        params = {"name": name, "arguments": arguments}
+        call = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params}
+        result = (await asyncio.to_thread(post, environment, call))["result"]
+        return None if result["_meta"]["over"] else result["content"][0]["text"]
 
     async def use(name: str, arguments: str) -> Any:
-        return tools.call(name, arguments).strip()
+        return await lent(name, arguments) if environment else tools.call(name, arguments).strip()
 
-    offered = tools.TOOLS if job["tools"] else []
-    session = SimpleNamespace(**job["session"], tools=offered, ask=ask, use=use)
+    async def say(message: str) -> Any:
+        return await lent("reply_to_user", {"message": message}) if environment else None
+
+    job["session"].setdefault("tools", tools.TOOLS)
+    session = SimpleNamespace(**job["session"], ask=ask, use=use, say=say)
     return asyncio.run(importlib.import_module("agent").solve(job["task"], session))
 
 

@@ -7,6 +7,10 @@ Its `session` offers:
     max_calls                   how many times `ask` may be called
     await ask(messages, tools)  the model's next message, in OpenAI's chat shapes
     await use(name, arguments)  the result of `call` in tools.py
+    await say(text)             the user's next message, or None if there is nobody to talk to
+
+Where a task brings tools of its own, `tools` and `use` are those, and tools.py plays no part.
+To add a tool there, offer it and answer its calls in this loop.
 """
 
 from typing import Any
@@ -26,7 +30,12 @@ async def solve(task: str, session: Any) -> str:
     for calls_left in reversed(range(session.max_calls)):
         reply = await session.ask(messages, session.tools)
         messages.append(reply)
-        if not reply.get("tool_calls") or not calls_left:
+        if not reply.get("tool_calls"):
+            if (answer := await session.say(reply.get("content") or "")) is None:
+                break
+            messages.append({"role": "user", "content": answer})
+            continue
+        if not calls_left:
             break
         for call in reply["tool_calls"]:
             result = await session.use(call["function"]["name"], call["function"]["arguments"])

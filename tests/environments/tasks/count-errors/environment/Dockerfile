@@ -1,0 +1,3 @@
+FROM localhost/germline-shell
+WORKDIR /app
+COPY service.txt service.log

@@ -1,0 +1,2 @@
+#!/bin/bash
+grep -c ^ERROR /app/service.log >/app/count.txt

@@ -1,0 +1,3 @@
+FROM localhost/germline-shell
+WORKDIR /app
+COPY add.sh .
