@@ -4,7 +4,7 @@ import inspect
 import logging
 import os
 import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -111,18 +111,26 @@ def configure(settings: Mapping[str, Any], overrides: Overrides) -> Config:
         raise SetupError("--base-url needs a --model to ask for there")
 
     def folder_for(key: str) -> Path:
-        typed = any(f"{key}.".startswith(f"{each}.") for each in overrides.values)
+        typed = any(f"{key}.".startswith(f"{each}.") for each in _leaves(overrides.values))
         return Path.cwd() if typed else config.task_dir
 
     return _with_a_limit(with_roles_checked(anchored(config, folder_for), folder_for))
 
 
+def _leaves(values: Mapping[str, Any], prefix: str = "") -> Iterator[str]:
+    for key, value in values.items():
+        if isinstance(value, Mapping):
+            yield from _leaves(value, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}"
+
+
 def _with_a_limit(config: Config) -> Config:
-    if config.budget.model_dump(exclude={"target_score"}, exclude_none=True):
+    has_model = config.models or config.worker or config.target
+    may_never_bind = {"target_score"} if has_model else {"target_score", "dollars", "calls"}
+    if config.budget.model_dump(exclude=may_never_bind, exclude_none=True):
         return config
-    generations = DEFAULT_GENERATIONS[
-        "with a model" if config.models or config.worker else "without"
-    ]
+    generations = DEFAULT_GENERATIONS["with a model" if has_model else "without"]
     budget = config.budget.model_copy(update={"generations": generations})
     return config.model_copy(update={"budget": budget})
 
@@ -134,4 +142,7 @@ def _relocated(value: Any, old: str, new: str) -> Any:
         return [_relocated(item, old, new) for item in value]
     if isinstance(value, str) and f"{value}/".startswith(f"{old}/"):
         return new + value.removeprefix(old)
+    if isinstance(value, str) and os.path.isabs(value) and not os.path.exists(value):
+        beside = os.path.normpath(os.path.join(new, os.path.relpath(value, old)))
+        return beside if os.path.exists(beside) else value  # It may have moved with the task.
     return value

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from typing import Literal
 
 import xxhash
@@ -14,7 +15,7 @@ from germline.evolve.meter import Entry, Meter
 from germline.evolve.results import Results, Status
 from germline.evolve.schema import Frozen
 from germline.evolve.text import first_line
-from germline.store import Snapshot, Store
+from germline.store import File, Snapshot, Store
 
 log = logging.getLogger("germline")
 
@@ -107,6 +108,7 @@ class Candidates:
         self._store = store
         self._meter = meter
         self._folders = folders
+        self._file_sketch = lru_cache(1024)(_file_sketch)
 
     def recover(self) -> None:
         """Register commits that have no record: the start, or one made just before a kill."""
@@ -152,8 +154,7 @@ class Candidates:
         }
         recorded = candidate.model_copy(update=verdict)
         if recorded != candidate:
-            note = {k: v for k, v in verdict.items() if v is not None or getattr(candidate, k)}
-            self._store.record(snapshot, {"score": None} | note | {"evaluator": evaluator[:8]})
+            self._store.record(snapshot, verdict | {"evaluator": evaluator[:8]})
             self._store.records.put("candidate", _key(snapshot.generation), recorded.model_dump())
             log.info("%s", recorded)
 
@@ -183,6 +184,10 @@ class Candidates:
         for path in parent.changed_paths(snapshot):
             for file in (parent.files.get(path), snapshot.with_full_scope().files.get(path)):
                 if file is not None:
-                    facts = f"{file.executable} {sketch(path, file.content)} {path!a}"
-                    total ^= xxhash.xxh128_intdigest(facts.encode())
+                    total ^= self._file_sketch(path, file)
         return total
+
+
+def _file_sketch(path: str, file: File) -> int:
+    facts = f"{file.executable} {sketch(path, file.content)} {path!a}"
+    return xxhash.xxh128_intdigest(facts.encode())

@@ -6,7 +6,7 @@ import time
 from germline.evolve.algorithm import Algorithm
 from germline.evolve.drafts import checked
 from germline.evolve.errors import Refused
-from germline.store import Snapshot, Store, StoreError
+from germline.store import DraftRefused, Snapshot, Store
 
 log = logging.getLogger("germline")
 
@@ -58,7 +58,7 @@ class Inbox:
     def _commit(self, commit: str) -> Snapshot:
         try:
             submission = self._store.read_submission(commit)
-        except StoreError as error:
+        except DraftRefused as error:
             raise Refused(str(error)) from error
         scope = self._algorithm.start.scope
         draft = checked(submission.base.with_scope(scope), lambda: submission.draft(scope))

@@ -90,10 +90,10 @@ class Meter:
             return self._out_of_evaluations()
         if _left(self._budget.seconds, self.seconds) <= 0:
             return f"used the budget of {self._budget.seconds:g} seconds"
-        return self._out_of_calls(calls_in_flight)
+        return self._out_of_calls(calls_in_flight, evaluations_needed - 1)
 
     def admit_call(self) -> None:
-        if reason := self._out_of_calls(0):
+        if reason := self._out_of_calls(0, 0):
             raise BudgetReached(reason)
 
     def admit_commit(self) -> None:
@@ -115,8 +115,9 @@ class Meter:
     def _out_of_evaluations(self) -> str:
         return f"used the budget of {self._budget.evaluations} evaluations"
 
-    def _out_of_calls(self, in_flight: int) -> str | None:
-        reserve = self._reserved * self.spent.evaluation_cost / max(1, self.spent.evaluations)
+    def _out_of_calls(self, in_flight: int, evaluations_to_come: int) -> str | None:
+        each = self.spent.evaluation_cost / max(1, self.spent.evaluations)
+        reserve = each * (self._reserved + evaluations_to_come)
         if _left(self._budget.dollars, self.spent.usage.cost + reserve) <= 0:
             return f"used the budget of ${self._budget.dollars:g}"
         if self._budget.dollars and self._unpriced >= MAX_UNPRICED_CALLS:

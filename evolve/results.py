@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from statistics import fmean
+from statistics import mean
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field, FiniteFloat
@@ -74,7 +74,7 @@ class Results:
     def score(self) -> float | None:
         """The mean score. There is none if there are no attempts, or if one has no score."""
         scores = [each.score for each in self.trajectories if each.score is not None]
-        return fmean(scores) if scores and len(scores) == len(self.trajectories) else None
+        return mean(scores) if scores and len(scores) == len(self.trajectories) else None
 
     @cached_property
     def per_task(self) -> Mapping[str, float]:
@@ -83,7 +83,7 @@ class Results:
         for each in self.trajectories:
             if each.task is not None and each.score is not None:
                 samples[each.task.task_id].append(each.score)
-        return FrozenDict({task_id: fmean(scores) for task_id, scores in samples.items()})
+        return FrozenDict({task_id: mean(scores) for task_id, scores in samples.items()})
 
     @property
     def failure(self) -> Trajectory | None:

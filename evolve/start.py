@@ -6,7 +6,8 @@ from germline.evolve.results import Results, Trajectory
 from germline.evolve.settings import RunSettings
 
 _MISSING_DEPENDENCY = re.compile(
-    r"ModuleNotFoundError|ImportError|No module named|cannot import name|(command|:) not found"
+    r"ModuleNotFoundError|ImportError|No module named|cannot import name|Could not resolve host"
+    r"|(command|executable|compiler|[:`]) not found"
     r"|cannot open shared object|No such file or directory|Permission denied|sandbox\.\w+"
 )
 

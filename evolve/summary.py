@@ -68,3 +68,11 @@ def summarize(store: Store) -> Summary:
         seconds=spent.seconds,
         **spent.usage.model_dump(exclude={"calls"}),
     )
+
+
+def summarize_from_outside(store: Store) -> Summary:
+    """A killed driver could not record that it stopped."""
+    summary = summarize(store)
+    if summary.state == "running" and not store.has_driver():
+        return summary.model_copy(update={"state": "interrupted", "reason": "its driver is gone"})
+    return summary

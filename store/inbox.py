@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
-from germline.store.errors import StoreError
+from germline.store.errors import DraftRefused
 from germline.store.files import Changes, StoredFile
 from germline.store.snapshot import Snapshot
 
@@ -41,7 +41,9 @@ def read_submission(store: "Store", commit_id: str) -> Submission:
         pending += filter(trees.objects.__contains__, parents)  # A shallow history just ends.
         seen |= parents
     if not bases:
-        raise StoreError(f"Commit {commit_id[:10]} does not descend from any candidate of this run")
+        raise DraftRefused(
+            f"Commit {commit_id[:10]} does not descend from any candidate of this run"
+        )
     base = max(bases, key=lambda candidate: candidate.generation or 0)
     commit = history.commit(commit_id)
     changes = {

@@ -1,5 +1,6 @@
 """The `germline` command."""
 
+import gc
 import io
 import os
 import signal
@@ -9,6 +10,7 @@ import sys
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # Models write more than some locales can show.
         sys.stdout.reconfigure(errors="backslashreplace")
+    gc.set_threshold(50_000)  # By default, collections take a fifth of the time that imports do.
     try:
         from germline.adapters.cli.commands import app
 

@@ -74,9 +74,9 @@ def ablate(
         report = await ablation.ablate(algorithm, winner, settings, on_progress)
         print(report.model_dump_json() if as_json else describe(report, algorithm.run.store.path))
 
-    with running._progress() as progress:
-        saved = running._saved_config(run, task, Options())
-        running._launch(_ScoringOnly.of(saved, workers), work, resuming=True)
+    with running.showing_progress() as progress:
+        saved = running.saved_config(run, task, Options())
+        running.work_on_run(_ScoringOnly.of(saved, workers), work, resuming=True)
 
 
 def describe(report: Report, run: Path) -> str:

@@ -10,7 +10,7 @@ from germline.evolve import journal
 from germline.evolve.candidates import Candidate, read_candidate, read_candidates
 from germline.evolve.evaluations import Outcome, read_outcomes
 from germline.evolve.inbox import read_inbox
-from germline.evolve.summary import Progress, Summary, summarize
+from germline.evolve.summary import Progress, Summary, summarize_from_outside
 from germline.evolve.text import clip
 from germline.store import Store
 
@@ -19,10 +19,7 @@ MAX_OUTCOMES_SHOWN = 10
 
 def status(run: Path, *, as_json: bool) -> None:
     with Store.open(run, read_only=True) as store:
-        summary = summarize(store)
-        if summary.state == "running" and not store.has_driver():
-            stopped = {"state": "interrupted", "reason": "its driver is gone"}
-            summary = summary.model_copy(update=stopped)
+        summary = summarize_from_outside(store)
         print(summary.model_dump_json() if as_json else describe(store, summary))
 
 

@@ -30,7 +30,7 @@ def run(
     origin: str | None,
     options: Options,
 ) -> None:
-    with _progress() as progress:
+    with showing_progress() as progress:
         other, revision = run_folder.split_origin(origin) if origin else (None, None)
         if task:
             settings = tasks.task_settings(task)
@@ -48,8 +48,8 @@ def run(
 
 
 def resume(run: Path, task: str | None, options: Options) -> None:
-    with _progress() as progress:
-        _evolve(_saved_config(run, task, options), progress, resuming=True)
+    with showing_progress() as progress:
+        _evolve(saved_config(run, task, options), progress, resuming=True)
 
 
 def reevaluate(run: Path, revs: Sequence[str], task: str | None, options: Options) -> None:
@@ -61,8 +61,8 @@ def reevaluate(run: Path, revs: Sequence[str], task: str | None, options: Option
             )
             print(f"gen_{after.generation}: {old} -> {new}")
 
-    with _progress():
-        _launch(_saved_config(run, task, options), work, resuming=True)
+    with showing_progress():
+        work_on_run(saved_config(run, task, options), work, resuming=True)
 
 
 def _evolve(config: Config, progress: Progress, *, resuming: bool) -> None:
@@ -80,9 +80,10 @@ def _evolve(config: Config, progress: Progress, *, resuming: bool) -> None:
         print(f"\n{describe(store, summary)}\n\nTry next:")
         for command in ("lineage", "log", "diff gen_0 best", *_blame(algorithm)):
             print(f"  git -C {folder} {command}")
-        print(f"  germline show {folder} best")
+        for command in ("show", "view", "ablate"):
+            print(f"  germline {command} {folder}")
 
-    _launch(config, work, resuming=resuming)
+    work_on_run(config, work, resuming=resuming)
 
 
 def _blame(algorithm: Algorithm) -> list[str]:
@@ -91,7 +92,7 @@ def _blame(algorithm: Algorithm) -> list[str]:
     return [f"blame best -- {terminal.printable(terminal.argument(path))}" for path in present[:1]]
 
 
-def _launch(
+def work_on_run(
     config: Config, work: Callable[[Algorithm], Awaitable[None]], *, resuming: bool
 ) -> None:
     """Do the work on an assembled run. Ctrl-C, SIGTERM and a closed terminal stop it cleanly."""
@@ -117,7 +118,7 @@ def _launch(
         sys.exit(128 + received[0])
 
 
-def _saved_config(run: Path, task: str | None, options: Options) -> Config:
+def saved_config(run: Path, task: str | None, options: Options) -> Config:
     settings = tasks.saved_settings(run, task) | {"results_dir": run.absolute()}
     return tasks.configure(settings, _overrides(options))
 
@@ -141,7 +142,7 @@ def _overrides(options: Options, **flags: object) -> tasks.Overrides:
 
 
 @contextmanager
-def _progress() -> Iterator[Progress]:
+def showing_progress() -> Iterator[Progress]:
     progress = Progress()
     log.addHandler(progress)
     try:

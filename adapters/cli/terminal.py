@@ -2,6 +2,7 @@
 
 import re
 import shlex
+from collections.abc import Mapping
 from pathlib import Path
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -33,7 +34,7 @@ def argument(path: Path) -> str:
     return shlex.quote(str(path.relative_to(Path.cwd()) if Path.cwd() in path.parents else path))
 
 
-def fields(rows: dict[str, object]) -> str:
+def fields(rows: Mapping[str, object]) -> str:
     """Names and values in two columns. Empty values are left out."""
     width = max(map(len, rows)) + 2
     return "\n".join(

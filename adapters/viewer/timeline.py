@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from germline.evolve.candidates import Candidate, read_candidate, read_candidates
-from germline.evolve.summary import Progress, summarize
+from germline.evolve.summary import Progress, summarize_from_outside
 from germline.store import Store
 
 COLUMNS = (
@@ -46,10 +46,7 @@ class Timeline:
     def _headline(self) -> dict[str, Any]:
         store = self._store
         config = store.records.get("run", "config") or {}
-        summary = summarize(store)
-        if summary.state == "running" and not store.has_driver():
-            stopped = {"state": "interrupted", "reason": "its driver is gone"}
-            summary = summary.model_copy(update=stopped)
+        summary = summarize_from_outside(store)
         return summary.model_dump() | {
             "name": store.path.name,
             "description": config.get("description", ""),

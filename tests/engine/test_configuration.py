@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from germline.adapters import documents
-from germline.adapters.tasks import Overrides, configure, task_settings
+from germline.adapters.tasks import Overrides, configure, saved_settings, task_settings
 from germline.evolve.errors import SetupError
 from support.runs import germline, make_task
 
@@ -75,7 +75,7 @@ def test_set_changes_one_key_and_replaces_whole_values(tmp_path):
 
 
 def test_paths_start_from_where_they_were_written(tmp_path):
-    config = configured(tmp_path, "sandbox: {read: [data]}", {"sandbox.write": ["cache"]})
+    config = configured(tmp_path, "sandbox: {read: [data]}", {"sandbox": {"write": ["cache"]}})
     assert (config.sandbox.read, config.sandbox.write) == (
         [tmp_path / "data"],
         [Path.cwd() / "cache"],
@@ -92,7 +92,18 @@ def test_base_url_holds_for_every_model(tmp_path):
     ]
 
 
+def test_a_start_beside_the_task_moves_with_it(tmp_path):
+    make_task(tmp_path / "old/task", settings={"start": "../start.py"})
+    (tmp_path / "old/task/initial.py").rename(tmp_path / "old/start.py")
+    arguments = ["--generations", 1, "--set", "algorithm.operators.merge=0"]
+    germline("run", tmp_path / "old/task", "--results-dir", tmp_path / "run", *arguments)
+    (tmp_path / "old").rename(tmp_path / "new")
+    saved = saved_settings(tmp_path / "run", tmp_path / "new/task")
+    assert saved["start"] == str(tmp_path / "new/start.py")
+
+
 def test_a_run_always_has_a_limit(tmp_path):
+    assert configured(tmp_path, "budget: {dollars: 1}").budget.generations == 1000
     assert configured(tmp_path, "").budget.generations == 1000
     assert configured(tmp_path, "model: a\nbudget: {target_score: 1}").budget.generations == 100
     assert configured(tmp_path, "model: a\nbudget: {dollars: 1}").budget.generations is None

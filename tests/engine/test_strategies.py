@@ -91,6 +91,7 @@ def test_results():
     assert (results.score, results.per_task) == (0.75, {"a": 0.5, "b": 1})
     assert results.coverage(dev=[Task(task_id="a")]) == "2 dev tasks, 2 samples"
     assert Results().score is None
+    assert Results((attempt("a", -1.7e308),) * 3).score == -1.7e308
     failed = Results((attempt("a", 1), attempt("a", None, "timeout")))
     assert (failed.score, failed.status) == (None, "timeout")
     with pytest.raises(TypeError):

@@ -23,8 +23,12 @@ def weigh_arms(
     """Each arm's prior weight. Raises `SetupError` if the operators cannot work."""
     editors = [worker for worker in workers if worker.can_edit]
     writers = [worker for worker in workers if not worker.can_edit] or editors
-    chosen = params.operators or _default(editors, writers)
+    chosen = params.operators or {}
+    if not any(chosen.values()):  # Zeros alone take operators out of the default mix.
+        chosen = _default(editors, writers) | chosen
     weights = {name: weight / sum(chosen.values()) for name, weight in chosen.items() if weight}
+    if not weights:
+        raise SetupError("algorithm.operators leaves no operator with a weight above 0")
     editable = Contents(start)
     if "agent" not in weights and all(as_text(each) is None for each in editable.values()):
         raise SetupError("the start has no editable file that is UTF-8 text; save it as UTF-8")

@@ -1,6 +1,5 @@
 """Choosing what a prompt shows of a candidate, within a size limit."""
 
-import difflib
 from collections.abc import Iterable
 from dataclasses import dataclass
 from random import Random
@@ -8,6 +7,7 @@ from random import Random
 from germline.evolve.edits import as_text
 from germline.evolve.text import clip
 from germline.store import Snapshot
+from germline.store.lines import unified
 
 MAX_DIFF_CHARS = 6000
 MAX_LISTED = 200
@@ -58,13 +58,11 @@ def difference(old: Snapshot, new: Snapshot, limit: int = MAX_DIFF_CHARS) -> str
     text = ""
     for path in old.changed_paths(new):
         if old.access(path) != "none" and len(text) < limit:
-            lines = difflib.unified_diff(
-                _lines(old, path), _lines(new, path), path, path, n=1, lineterm=""
-            )
-            text += "\n".join(lines) + "\n"
+            hunks = unified(_content(old, path), _content(new, path), context=1)
+            text += f"--- {path}\n+++ {path}\n{hunks}"
     return clip(text, limit)
 
 
-def _lines(snapshot: Snapshot, path: str) -> list[str]:
+def _content(snapshot: Snapshot, path: str) -> bytes:
     file = snapshot.files.get(path)
-    return (as_text(file.content) or "").splitlines() if file else []
+    return file.content if file else b""

@@ -1,6 +1,6 @@
-from typing import Literal, Self
+from typing import Literal
 
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt, model_validator
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt
 
 from germline.evolve.schema import Settings
 
@@ -47,9 +47,3 @@ class IslandsParameters(Settings):
     """Whether a change to comments or spacing alone counts as a duplicate."""
     max_file_chars: PositiveInt = 200_000
     """How much of the parent's files a prompt may hold."""
-
-    @model_validator(mode="after")
-    def _some_operator(self) -> Self:
-        if self.operators is not None and not any(self.operators.values()):
-            raise ValueError("operators needs at least one weight above 0")
-        return self
