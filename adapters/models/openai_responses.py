@@ -38,7 +38,8 @@ def to_chat(items: list[Json]) -> list[Json]:
         kind = item.get("type") or "message"
         if kind in _RESULTS:
             result = _text(item["output"]) if "output" in item else encode(item["tools"]).decode()
-            messages.append({"role": "tool", "tool_call_id": item["call_id"], "content": result})
+            call = item.get("call_id")  # Codex sends some notices as results of no call.
+            messages.append({"role": "tool", "tool_call_id": call, "content": result})
         elif kind in _CALLS or item.get("role") == "assistant":
             if not messages or messages[-1]["role"] != "assistant":
                 messages.append({"role": "assistant", "content": ""})

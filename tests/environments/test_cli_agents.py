@@ -2,14 +2,17 @@
 
 import json
 import os
+import re
 import subprocess
+from pathlib import Path, PurePath
 
 import pytest
 
 from germline.adapters.agents.host import Host
 from germline.adapters.agents.roles import create_agent
+from germline.evolve.agent import Request
 from germline.evolve.errors import BudgetReached, SetupError
-from support.agents import germline, shouting_task, write
+from support.agents import configure, germline, shouting_task, write
 from support.clis import CLAUDE_CODE, CODEX, KEY, skill
 from support.model_server import ModelServer, Reply, in_turn
 
@@ -150,3 +153,25 @@ async def test_a_broken_installation_is_no_outcome_and_the_wrong_model_is_refuse
         other = "anthropic" if cli is CODEX else "openai"
         with pytest.raises(SetupError, match="cannot use the model other"):
             create_agent(settings | {"model": model | {"provider": other}}, host)
+
+
+async def test_a_home_can_be_prepared_for_another_machine(cli, tmp_path):
+    model = {"name": "other", "base_url": "http://127.0.0.1:9/v1"}
+    async with Host() as host:
+        agent = create_agent({"agent": cli.agent, "program": "/bin/sh", "model": model}, host)
+        request = Request("Hello", "Be brief.", snapshot=agent.snapshot)
+        invocation = agent.prepare(request, tmp_path, home=PurePath("/there"), program="/opt/cli")
+        await agent.aclose()
+    harness = tmp_path / f".{cli.executable}"
+    assert (harness / cli.instruction_file).is_file() and not (harness / ".git").exists()
+    assert (harness / "skills/checking/SKILL.md").is_file()
+    assert "/opt/cli" in invocation.argv and invocation.env["HOME"] == "/there"
+    assert str(tmp_path) not in repr(invocation)
+
+
+def test_the_documented_settings_are_valid(tmp_path):
+    page = (Path(__file__).parents[2] / "docs/harnesses.md").read_text()
+    settings, components = re.findall(r"```yaml\n(.*?)```", page, re.DOTALL)
+    write(tmp_path, {"germline.yaml": settings, "harness/components.yaml": components})
+    config = configure(tmp_path)
+    assert (config.target["agent"], config.worker["agent"]) == ("claude_code", "codex")

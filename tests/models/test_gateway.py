@@ -4,6 +4,7 @@ import socket
 import sys
 import threading
 from contextlib import AsyncExitStack
+from dataclasses import replace
 from types import SimpleNamespace
 
 import aiohttp
@@ -16,7 +17,7 @@ from germline.evolve.errors import BudgetReached, MachineryError, SetupError
 from germline.evolve.results import Trajectory
 from support.model_server import Fault, Reply, ToolCall
 
-CHAT, MESSAGES = "/v1/chat/completions", "/v1/messages"
+CHAT, MESSAGES, RESPONSES = "/v1/chat/completions", "/v1/messages", "/v1/responses"
 ASK = [{"role": "user", "content": "Hello"}]
 CALLS = Reply("Adding\u2028up", [ToolCall("add", {"a": 1})], reasoning="Hmm", output_tokens=7)
 
@@ -182,6 +183,7 @@ DEEP_CALL = {"id": "1", "function": {"name": "add", "arguments": "[" * 99 + "]" 
         (CHAT, saying(thinking_blocks=[LINKED]), "outside the sandbox"),
         (MESSAGES, {"tools": [{"type": "web_fetch_20250910"}]}, "outside the sandbox"),
         (MESSAGES, saying({"type": "tool_result", "content": [LINKED]}), "outside the sandbox"),
+        (RESPONSES, {"input": "Hello"}, "not OpenAI's"),
         (CHAT, {"raw": b"{"}, "malformed"),
         (CHAT, {"raw": b"[]"}, "JSON object"),
         (CHAT, {"raw": b"[" * 100_000}, "malformed"),
@@ -353,3 +355,97 @@ async def test_a_job_in_its_own_network_namespace(open_gateway):
         await lease.serve(listening)
         assert (await job.communicate())[0] == b"Hi\n"
     assert (lease.usage.calls, listening.fileno()) == (1, -1)
+
+
+@pytest.mark.parametrize("stream", [False, True])
+async def test_the_openai_sdk_gets_responses(open_gateway, key, stream):
+    import openai
+
+    reply = replace(CALLS, input_tokens=10, cached_tokens=4)
+    run = await open_gateway(reply, price={"input": 1e6, "cached": 0, "output": 1e6})
+    async with run.lease() as lease:
+        url = lease.env["OPENAI_BASE_URL"]
+        async with openai.AsyncOpenAI(base_url=url, api_key=lease.token) as sdk:
+            ask = {"model": "scripted", "instructions": "Be brief.", "input": "Hello"}
+            if stream:
+                async with sdk.responses.stream(**ask) as events:
+                    response = await events.get_final_response()
+            else:
+                response = await sdk.responses.create(**ask)
+    call = response.output[-1]
+    assert (response.output_text, call.name, call.arguments) == (CALLS.text, "add", '{"a": 1}')
+    assert (lease.usage.cached_tokens, lease.usage.cost, len(run.records)) == (4, 13, 1)
+    assert [each["content"] for each in lease.messages] == ["Be brief.", "Hello", CALLS.text]
+    assert lease.messages[-1]["tool_calls"][0]["id"] == call.call_id
+    assert run.server.requests[0].key == key
+
+
+@pytest.mark.parametrize("name", ["scripted", "gpt-5"])
+async def test_responses_have_the_models_settings_and_no_stored_state(open_gateway, name):
+    run = await open_gateway(
+        Reply("Hi", truncated=True), name=name, max_tokens=50, reasoning_effort="low"
+    )
+    chosen = {
+        "reasoning": {"effort": "high", "summary": "auto", "mode": "pro"},
+        "include": ["reasoning.encrypted_content", "web_search_call.results"],
+        "max_output_tokens": 999,
+        "store": True,
+        "background": True,
+        "service_tier": "priority",
+        "previous_response_id": "resp_1",
+        "conversation": "conv_1",
+        "prompt": {"id": "pmpt_1"},
+    }
+    async with run.lease() as lease:
+        _, response = await post(lease, RESPONSES, model=name, input=ASK, **chosen)
+    assert run.server.requests[0].body == {
+        "model": name,
+        "input": ASK,
+        "reasoning": {"effort": "low", "summary": "auto"},
+        "include": ["reasoning.encrypted_content"],
+        "max_output_tokens": 50,
+        "store": False,
+    }
+    assert response["status"] == "incomplete" and run.records[0][1].truncated
+
+
+BROWSER = {"type": "web_search"}
+LINKED_INPUT = {"type": "input_image", "image_url": "link"}
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"tools": [BROWSER]},
+        {"tools": [{"type": "tool_search"}]},
+        {"tools": [{"type": "namespace", "tools": [{"type": "mcp"}]}]},
+        {"tool_choice": BROWSER},
+        {"input": [{"type": "additional_tools", "tools": [BROWSER]}]},
+        {"input": [{"type": "tool_search_output", "tools": [BROWSER]}]},
+        {"input": [{"type": "configuration_update", "tools": {"add": [BROWSER]}}]},
+        {"input": [{"id": "stored"}]},
+        {"input": [{"role": "user", "content": [LINKED_INPUT]}]},
+        {"input": [{"role": "user", "content": [{"type": "input_file", "file_id": "stored"}]}]},
+        {"input": [{"type": "function_call_output", "output": [LINKED_INPUT]}]},
+    ],
+)
+async def test_responses_reach_nothing_outside(open_gateway, fields):
+    run = await open_gateway("Hi")
+    async with run.lease() as lease:
+        status, body = await post(lease, RESPONSES, **{"input": ASK} | fields)
+    assert (status, run.server.count) == (400, 0)
+    assert "outside the sandbox" in body["error"]["message"]
+
+
+async def test_only_known_headers_pass_and_none_from_the_body(open_gateway):
+    run = await open_gateway("Hi", provider="anthropic")
+    betas = "effort-2025-11-24, mcp-client-2025-11-20,interleaved-thinking-2025-05-14"
+    smuggled = json.dumps({"messages": ASK, "headers": {"X-Extra": "1"}, "responses": {"a": 1}})
+    async with run.lease() as lease:
+        await post(lease, MESSAGES, headers={"Anthropic-Beta": betas})
+        for path in (MESSAGES, CHAT):
+            assert (await post(lease, path, raw=smuggled))[0] == 200
+    first, *others = run.server.requests
+    assert first.headers["anthropic-beta"] == "effort-2025-11-24,interleaved-thinking-2025-05-14"
+    assert "headers" not in first.body
+    assert all(each.anthropic and "X-Extra" not in each.headers for each in others)

@@ -3,13 +3,22 @@
 import json
 from pathlib import Path, PurePath
 
+from germline.adapters.agents import lending
 from germline.adapters.agents.vendor_cli import PATIENCE_MS, CliAgent, Invocation
 from germline.adapters.models.wire import MALFORMED
 from germline.evolve.agent import Request
 
 HARNESS = Path(__file__).resolve().with_name("harness")
 _SYSTEM_FILE = "system.md"
-_ALLOWED_TOOLS = "Agent,Bash,Edit,Glob,Grep,Monitor,NotebookEdit,Read,Skill,Write"
+_HARNESS_TOOLS = "Agent,Read,Skill"
+_WORKSPACE_TOOLS = "Bash,Edit,Glob,Grep,Monitor,NotebookEdit,Write"
+_WEB_TOOLS = "WebFetch,WebSearch"
+_ENVIRONMENT = {
+    "type": "http",
+    "url": f"${{{lending.VARIABLE}}}",
+    "headers": {"Authorization": "Bearer ${OPENAI_API_KEY}"},
+    "alwaysLoad": True,
+}
 _MODEL_VARIABLES = (
     "ANTHROPIC_DEFAULT_FABLE_MODEL",
     "ANTHROPIC_DEFAULT_HAIKU_MODEL",
@@ -21,6 +30,8 @@ _TIMEOUT_VARIABLES = (
     "API_TIMEOUT_MS",
     "CLAUDE_STREAM_FIRST_BYTE_TIMEOUT_MS",
     "CLAUDE_STREAM_IDLE_TIMEOUT_MS",
+    "MCP_TIMEOUT",
+    "MCP_TOOL_TIMEOUT",
 )
 
 
@@ -57,8 +68,7 @@ class ClaudeCode(CliAgent):
             "--setting-sources=user",
             # Unlike skipping permissions, this also works as root.
             "--permission-mode=dontAsk",
-            f"--allowedTools={_ALLOWED_TOOLS}",
-            "--disallowedTools=WebFetch,WebSearch",
+            *_tools(request),
         ]
         files = {_SYSTEM_FILE: request.system} if request.system else {}
         argv += [f"--append-system-prompt-file={home / name}" for name in files]
@@ -76,3 +86,17 @@ class ClaudeCode(CliAgent):
         # A leading slash would make the prompt one of the CLI's own commands.
         label = "Task: " if request.prompt.lstrip().startswith("/") else ""
         return Invocation(argv, env, label + request.prompt, files)
+
+
+def _tools(request: Request) -> list[str]:
+    """An environment's tools take the place of those that work on a folder."""
+    if not request.environment:
+        return [
+            f"--allowedTools={_HARNESS_TOOLS},{_WORKSPACE_TOOLS}",
+            f"--disallowedTools={_WEB_TOOLS}",
+        ]
+    return [
+        f"--mcp-config={json.dumps({'mcpServers': {lending.SERVER: _ENVIRONMENT}})}",
+        f"--allowedTools={_HARNESS_TOOLS},mcp__{lending.SERVER}",
+        f"--disallowedTools={_WEB_TOOLS},{_WORKSPACE_TOOLS}",
+    ]

@@ -3,6 +3,7 @@
 import json
 from pathlib import Path, PurePath
 
+from germline.adapters.agents import lending
 from germline.adapters.agents.vendor_cli import PATIENCE_MS, CliAgent, Invocation
 from germline.evolve.agent import Request
 
@@ -12,6 +13,7 @@ HARNESS = Path(__file__).resolve().with_name("harness")
 # material, not its orders. The gateway does the retrying, and is silent until a reply is whole.
 _PROFILE = f"""\
 model_provider = "germline"
+approval_policy = "never"
 web_search = "disabled"
 project_doc_max_bytes = 0
 analytics.enabled = false
@@ -24,9 +26,19 @@ request_max_retries = 0
 stream_max_retries = 0
 stream_idle_timeout_ms = {PATIENCE_MS}
 """
+_ENVIRONMENT = f"""\
+[mcp_servers.{lending.SERVER}]
+url = "%s"
+bearer_token_env_var = "OPENAI_API_KEY"
+required = true
+default_tools_approval_mode = "approve"
+startup_timeout_sec = {PATIENCE_MS // 1000}
+tool_timeout_sec = {PATIENCE_MS // 1000}
+"""
 # Codex reads a provider's address only from its settings, and a lease has none until it starts.
-_START = """\
-{ cat "$HOME/profile.toml"; printf 'base_url = "%s"\\n' "$OPENAI_BASE_URL"; } \
+_START = f"""\
+{{ cat "$HOME/profile.toml"; printf 'base_url = "%s"\\n' "$OPENAI_BASE_URL"
+[ -z "${lending.VARIABLE}" ] || printf '{_ENVIRONMENT}' "${lending.VARIABLE}"; }} \
 > "$CODEX_HOME/germline.config.toml" && exec "$@"
 """
 

@@ -1,3 +1,3 @@
 prompt: [CLAUDE.md]
-skill: [skills/**]
+skill: [skills/*/SKILL.md, skills/*/**]
 subagent: [agents/*.md]

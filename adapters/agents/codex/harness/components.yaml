@@ -1,3 +1,3 @@
 prompt: [AGENTS.md]
-skill: [skills/**]
+skill: [skills/*/SKILL.md, skills/*/**]
 subagent: [agents/*.toml]
