@@ -51,6 +51,7 @@ class CliAgent(HostedAgent):
     Config = CliConfig
     config: CliConfig
     can_edit = True
+    can_use_environment = True
 
     executable: ClassVar[str]
     package: ClassVar[str]
@@ -58,6 +59,8 @@ class CliAgent(HostedAgent):
     provider: ClassVar[Provider]
     settings_folder: ClassVar[str]
     """Where in a home folder it looks for a user's own files. The snapshot goes there."""
+    harness: ClassVar[Path]
+    """The files that it starts from, unless it is given a `folder`."""
 
     def __init__(self, config: CliConfig, host: Host) -> None:
         self.program = self._find(config.program)
@@ -76,6 +79,10 @@ class CliAgent(HostedAgent):
 
     @abstractmethod
     def _invocation(self, request: Request, program: str, home: PurePath) -> Invocation: ...
+
+    @property
+    def folder(self) -> Path:
+        return self.config.folder or self.harness
 
     @property
     def installation(self) -> Path:

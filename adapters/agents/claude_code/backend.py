@@ -8,7 +8,6 @@ from germline.adapters.agents.vendor_cli import PATIENCE_MS, CliAgent, Invocatio
 from germline.adapters.models.wire import MALFORMED
 from germline.evolve.agent import Request
 
-HARNESS = Path(__file__).resolve().with_name("harness")
 _SYSTEM_FILE = "system.md"
 _HARNESS_TOOLS = "Agent,Read,Skill"
 _WORKSPACE_TOOLS = "Bash,Edit,Glob,Grep,Monitor,NotebookEdit,Write"
@@ -43,10 +42,7 @@ class ClaudeCode(CliAgent):
     provider = "anthropic"
     settings_folder = ".claude"
     instruction_file = "CLAUDE.md"
-
-    @property
-    def folder(self) -> Path:
-        return self.config.folder or HARNESS
+    harness = Path(__file__).resolve().with_name("harness")
 
     def answer(self, printed: str) -> str:
         try:

@@ -7,8 +7,6 @@ from germline.adapters.agents import lending
 from germline.adapters.agents.vendor_cli import PATIENCE_MS, CliAgent, Invocation
 from germline.evolve.agent import Request
 
-HARNESS = Path(__file__).resolve().with_name("harness")
-
 # A profile lies over the harness's own config.toml. A checkout's own AGENTS.md is a worker's
 # material, not its orders. The gateway does the retrying, and is silent until a reply is whole.
 _PROFILE = f"""\
@@ -31,6 +29,7 @@ _ENVIRONMENT = f"""\
 url = "%s"
 bearer_token_env_var = "OPENAI_API_KEY"
 required = true
+omit_tools_from = ["deferred"]
 default_tools_approval_mode = "approve"
 startup_timeout_sec = {PATIENCE_MS // 1000}
 tool_timeout_sec = {PATIENCE_MS // 1000}
@@ -51,10 +50,7 @@ class Codex(CliAgent):
     provider = "openai"
     settings_folder = ".codex"
     instruction_file = "AGENTS.md"
-
-    @property
-    def folder(self) -> Path:
-        return self.config.folder or HARNESS
+    harness = Path(__file__).resolve().with_name("harness")
 
     @property
     def installation(self) -> Path:
