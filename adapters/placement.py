@@ -97,9 +97,11 @@ class Placement(Settings):
         return self.workers if "workers" in self.model_fields_set else None
 
     @model_serializer(mode="wrap")
-    def _leave_room_open(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
-        """Saved, this machine's default would pass for a choice when the run is resumed."""
+    def _leave_choices_open(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        """Saved, these defaults would pass for choices when the run is resumed."""
         document: dict[str, Any] = dump(self)
         if self.chosen_workers is None and (self.use_eval_service or self.dask.scheduler):
             document.pop("workers", None)
+        if "executor" not in self.model_fields_set:
+            document.pop("executor", None)
         return document

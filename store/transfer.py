@@ -17,7 +17,7 @@ from germline.store.sources import read_manifest
 from germline.store.store import Store
 from germline.store.trees import EMPTY, FOLDER, LINK, Entry
 
-_ROW = re.compile(rb"(40000|100644|100755|120000) [^\0/]{1,255}\0(.{20})", re.DOTALL)
+_ROW = re.compile(rb"(40000|100644|100755|120000) ([^\0/]{1,255})\0(.{20})", re.DOTALL)
 _REMEMBERED_TREES = 100_000
 
 
@@ -142,11 +142,12 @@ class Receiver:
 
 def _rows(tree: bytes) -> list[tuple[str, bool]]:
     """Each entry's id, and whether it is a tree."""
-    rows, position = [], 0
+    rows, position, previous = [], 0, b""
     while position < len(tree):
         row = _ROW.match(tree, position)
-        if row is None:
+        name = row[2] + b"/" * (row[1] == b"40000") if row else b""
+        if row is None or name <= previous:
             raise StoreError("A tree is malformed, or holds what no snapshot can")
-        rows.append((row[2].hex(), row[1] == b"40000"))
-        position = row.end()
+        rows.append((row[3].hex(), row[1] == b"40000"))
+        position, previous = row.end(), name
     return rows

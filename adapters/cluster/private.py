@@ -25,7 +25,11 @@ from germline.evolve.errors import SetupError
 
 log = logging.getLogger("germline")
 
-_LOOPBACK = {"host": "127.0.0.1", "protocol": "tls://", "dashboard_address": "127.0.0.1:0"}
+_LOOPBACK: dict[str, Any] = {
+    "host": "127.0.0.1",
+    "protocol": "tls://",
+    "dashboard_address": "127.0.0.1:0",
+}
 _SETTINGS = {
     # Dask always opens an HTTP port, with no authentication. Without routes it serves nothing.
     "distributed.scheduler.http.routes": [],

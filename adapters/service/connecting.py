@@ -11,7 +11,7 @@ from germline.adapters.evaluation.config import EvaluatorConfig
 from germline.adapters.remote import block_on
 from germline.adapters.service.client import Client, Unreachable, exported_token, is_loopback
 from germline.adapters.service.executors import Notifying, ServiceExecutor
-from germline.adapters.service.offers import SHARED_SETTINGS, choose
+from germline.adapters.service.offers import choose, shared_settings
 from germline.adapters.service.protocol import MAX_TEXT, TOKEN_VARIABLE, Offer, RunInfo
 from germline.evolve.errors import SetupError
 from germline.evolve.executor import Executor
@@ -35,7 +35,7 @@ def on_service(store: Store, config: "Config", evaluator: EvaluatorConfig) -> Ex
     client = _client(store, config)
     offers = block_on(_greet(client, min(GREETING_SECONDS, config.outage_seconds)))
     offer = choose(offers, config.evaluator_module, config.evaluator_function)
-    for name, ours in evaluator.model_dump(mode="json", include=SHARED_SETTINGS).items():
+    for name, ours in shared_settings(evaluator).items():
         if ours and ours != (theirs := offer.settings.get(name)):
             raise SetupError(
                 f"evaluator.{name} is {ours!r} for this run but {theirs!r} on the service; "

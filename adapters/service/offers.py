@@ -1,12 +1,17 @@
 """Choosing among the primary evaluators of a service."""
 
 from collections.abc import Sequence
+from typing import Any
 
+from germline.adapters.evaluation.config import EvaluatorConfig
 from germline.adapters.service.protocol import Offer
 from germline.evolve.errors import SetupError
 
-SHARED_SETTINGS = {"program", "args", "options"}
-"""The evaluator's settings that a driver must not give otherwise than the service."""
+
+def shared_settings(evaluator: EvaluatorConfig) -> dict[str, Any]:
+    """Those that a run must not give otherwise than the service, where they would go unheeded."""
+    settings = evaluator.model_dump(mode="json", include={"program", "args", "options", "version"})
+    return settings | {"auxiliary": [script.name for script in evaluator.auxiliary]}
 
 
 def choose(offers: Sequence[Offer], module: str | None, function: str) -> Offer:

@@ -132,7 +132,7 @@ class Offer(BaseModel):
     timeout: float
     slots: int
     settings: dict[str, Any]
-    """Its `program`, `args` and `options`."""
+    """Its `program`, `args`, `options`, `version` and `auxiliary`."""
 
 
 class Analysis(BaseModel):

@@ -22,7 +22,7 @@ from germline.adapters.service.guard import Guard, service_token
 from germline.adapters.service.instruments import Instruments
 from germline.adapters.service.jobs import Jobs
 from germline.adapters.service.ledger import Ledger
-from germline.adapters.service.offers import SHARED_SETTINGS
+from germline.adapters.service.offers import shared_settings
 from germline.adapters.service.protocol import TOKEN_VARIABLE, Offer
 from germline.adapters.service.settings import Primary, ServiceSettings
 from germline.evolve.errors import SetupError
@@ -107,7 +107,7 @@ def _offer(primary: Primary, store: Store, gateway: Gateway | None) -> tuple[Off
         fingerprint=pool.fingerprint,
         timeout=pool.timeout,
         slots=pool.slots,
-        settings=config.evaluator.model_dump(mode="json", include=SHARED_SETTINGS),
+        settings=shared_settings(config.evaluator),
     )
     return offer, pool
 

@@ -1,6 +1,8 @@
 """Auxiliary evaluators and evaluators that are functions."""
 
 import json
+import re
+from pathlib import Path
 
 import pytest
 
@@ -71,3 +73,10 @@ async def test_a_function_returns_or_writes_its_results(tmp_path, function, stat
         outcome = await bench.run()
     assert (outcome.status, outcome.score) == (status, score)
     assert status == "ok" or "defines no function absent" in outcome.error_message
+
+
+async def test_the_documented_auxiliary_evaluator_runs(tmp_path):
+    docs = (Path(__file__).parents[2] / "docs/scaling.md").read_text()
+    write(tmp_path, {"length.py": re.search(r"```python\n(# length.py.*?)```", docs, re.DOTALL)[1]})
+    async with open_bench(tmp_path, auxiliary=[tmp_path / "length.py"]) as bench:
+        assert (await bench.run("score = 1")).metrics["length.lines"] == 2

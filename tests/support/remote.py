@@ -130,6 +130,7 @@ class Driver:
     """An assembled run, whose jobs the test gives to the executor itself."""
 
     def __init__(self, algorithm):
+        self.algorithm = algorithm
         self.executor, self.start = algorithm.target.executor, algorithm.start
         self.store = self.start.store
         self._numbers = count()
@@ -144,8 +145,11 @@ class Driver:
 
 
 @asynccontextmanager
-async def driving(task, results_dir, **settings):
+async def driving(task, results_dir, before=lambda: None, **settings):
+    """`before` is called once the run is assembled, and before its executor starts."""
     overrides = tasks.Overrides({"results_dir": results_dir, **settings})
     config = tasks.configure(tasks.task_settings(task), overrides)
-    async with launch(config) as algorithm, algorithm.target.executor:
-        yield Driver(algorithm)
+    async with launch(config) as algorithm:
+        before()
+        async with algorithm.target.executor:
+            yield Driver(algorithm)
