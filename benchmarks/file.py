@@ -146,6 +146,10 @@ class FileBenchmark(Benchmark):
             return answers.expected_answers(task.ground_truth)
         return super()._feedback(task)
 
+    def _settings(self) -> Iterable[object]:
+        """The tasks speak for the file, so sorting it or describing it anew costs no rollouts."""
+        return [self._built_in, self.config.tolerance]
+
     def _grader_parts(self) -> Iterable[object]:
         if isinstance(self.config.grader, Path):
             return [self.config.grader.name, self._grader]

@@ -3,6 +3,7 @@
 import csv
 import importlib
 import io
+import logging
 import math
 import re
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
@@ -17,9 +18,13 @@ from pydantic_core import from_json
 
 from germline.evolve.errors import SetupError
 
+log = logging.getLogger("germline")
+
 MAX_BYTES = 2**30
 MAX_TITLE_ROWS = 50
 SEPARATORS = ",;\t|"
+_TOTAL = re.compile(r"(?:(sub|grand)[ -]?)?(?:total|sum)s?:?", re.IGNORECASE)
+_FIGURE = re.compile(r"[\W\d]*(?:E[-+]\d+)?")
 
 HeaderTest = Callable[[Collection[str]], bool]
 
@@ -192,6 +197,7 @@ def _csv_rows(path: Path, text: str, is_header: HeaderTest) -> Iterator[tuple[st
     skipped, separator = _find_header(lines, is_header)
     reader = _csv_reader(lines[skipped:], separator)
     header: list[str] = []
+    rows = []
     line = skipped + 1
     try:
         for row in reader:
@@ -204,10 +210,22 @@ def _csv_rows(path: Path, text: str, is_header: HeaderTest) -> Iterator[tuple[st
                     f"{path}, {place} has more cells than the header's {len(header)}; "
                     f"put quotes around a value that holds {separator!r}"
                 )
-            elif cells[: len(header)] != header:
-                yield place, {name: cell for name, cell in zip(header, cells, strict=False) if name}
+            elif any(cells) and cells[: len(header)] != header:
+                rows.append((place, cells))
     except csv.Error as error:
         raise SetupError(f"{path}, line {line} has a misplaced quote ({error})") from None
+    for place, cells in rows:
+        if _is_totals(cells, last=cells is rows[-1][1]):
+            log.warning("%s, %s: left out a row of totals", path, place)
+        else:
+            yield place, {name: cell for name, cell in zip(header, cells, strict=False) if name}
+
+
+def _is_totals(cells: list[str], *, last: bool) -> bool:
+    """Whether a row is a spreadsheet's totals. Above the last row, a bare "total" may be a task."""
+    label, *others = filter(None, cells)
+    named = _TOTAL.fullmatch(label)
+    return bool(named and (last or named[1])) and all(map(_FIGURE.fullmatch, others))
 
 
 def _csv_reader(lines: list[str], separator: str, *, strict: bool = True) -> Any:

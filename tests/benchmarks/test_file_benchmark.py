@@ -47,6 +47,8 @@ def tasks(benchmark):
         ("a.csv", TABLE),
         ("a.csv", "\ufeff" + TABLE.replace("\n", "\r\n")),
         ("a.csv", TABLE.replace("\n", "\r")),
+        ("a.csv", TABLE + "Total,2\n,\n"),
+        ("a.csv", TABLE.replace("tea\n", "tea\nSubtotal,\n") + 'Grand Total:,"$1,200.50"'),
         ("a.csv", f"My questions, 2nd draft, final\n\n{TABLE},\n\nquestion,answer\n"),
         ("a.csv", 'sep=;\nQUESTION ; Ground Truth;;\nCafé, or tea?; tea ;;\n"Two\nlines";2;;'),
         ("a.tsv", '\tquestion\tanswer\n0\tCafé, or tea?\ttea\n1\t"Two\nlines"\t2\n'),
@@ -55,7 +57,8 @@ def tasks(benchmark):
 def test_a_file_gives_the_same_tasks_however_it_was_saved(tmp_path, name, content):
     benchmark = load(tmp_path, name, content)
     assert tasks(benchmark) == {"Café, or tea?": ("tea",), "Two\nlines": ("2",)}
-    assert benchmark.train == load(tmp_path, "clean.json", ROWS).train
+    clean = load(tmp_path, "clean.json", ROWS[::-1], description="The same tasks")
+    assert (benchmark.train, benchmark.fingerprint) == (clean.train, clean.fingerprint)
 
 
 @pytest.mark.parametrize(
@@ -109,6 +112,11 @@ def test_a_bad_file_is_refused_with_the_cause(tmp_path, name, content, message):
 def test_a_bad_setting_is_refused_with_the_cause(tmp_path, config, message):
     with pytest.raises(SetupError, match=message):
         load(tmp_path, "a.csv", TABLE, **config)
+
+
+def test_a_task_about_the_word_total_is_no_row_of_totals(tmp_path):
+    table = "question,answer\nsum,3\ntotal,gesamt"
+    assert tasks(load(tmp_path, "a.csv", table)) == {"sum": ("3",), "total": ("gesamt",)}
 
 
 def test_a_long_cell_is_read_and_a_file_over_the_limit_is_not(tmp_path, monkeypatch):
