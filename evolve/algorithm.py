@@ -21,9 +21,11 @@ from germline.evolve.proposals import Proposals
 from germline.evolve.results import Results, Task, Trajectory, Usage
 from germline.evolve.run import Run
 from germline.evolve.schema import Settings
+from germline.evolve.seen import keep_test_unseen
 from germline.evolve.start import start_problem
 from germline.evolve.steps import Members, Steps
 from germline.evolve.target import Slice, Target, scored_tasks
+from germline.evolve.text import first_line
 from germline.store import Snapshot
 
 T = TypeVar("T")
@@ -35,7 +37,8 @@ class Algorithm(ABC):
 
     The end of a step checkpoints `state` and `members`. A resumed run calls `evolve` again with
     those restored. Its first steps are the ones that were open, and their calls are answered from
-    the journal. Scores need no saving: evaluating a snapshot again is a look-up.
+    the journal. Scores need no saving: evaluating a snapshot again is a look-up. An `evolve` with
+    no steps is replayed from its beginning in the same way.
     """
 
     evolve_scope: ClassVar[Set[str]] = {"*"}
@@ -81,6 +84,7 @@ class Algorithm(ABC):
         self.leader = self.get(self._steps.saved_leader)
         self._leader_rank: tuple[float, int] | None = None
         self._program_tasks: Sequence[Task] = ()
+        self._last_refusal = ""
 
     @abstractmethod
     async def evolve(self) -> Snapshot:
@@ -267,6 +271,7 @@ class Algorithm(ABC):
 
     def refuse(self, reason: str) -> None:
         """Record a proposal that made no candidate."""
+        self._last_refusal = reason
         self.proposals.refuse(reason)
 
     # Judging
@@ -304,6 +309,12 @@ class Algorithm(ABC):
             decision=decision,
         )
 
+    def recorded_fitness(self, candidate: Snapshot) -> float | None:
+        """That of its recorded score, unless another evaluator gave it."""
+        row = read_candidate(self.run.store, candidate)
+        stands = row.evaluator == self.target.executor.fingerprint
+        return self.run.settings.fitness(row.score) if stands and row.score is not None else None
+
     def promote(self, candidate: Snapshot, results: Results, *, force: bool = False) -> bool:
         """Make a candidate the leader if it beats the present one. Ties go to the earlier."""
         rank = self.fitness(results), -(candidate.generation or 0)
@@ -316,10 +327,11 @@ class Algorithm(ABC):
     async def baseline(self, tasks: Sequence[Task] | None = None) -> Results:
         """Score the start, by default on `selection_tasks`. Call it before the first step.
 
-        On resume it also recalls the leader's score, or takes it anew if the evaluator changed.
+        On resume it also recalls the leader's score, which changed tasks or a changed evaluator
+        may have put below the start's.
         """
         leader = self.leader
-        ranked_by = read_candidate(self.run.store, leader).evaluator
+        as_ranked = read_candidate(self.run.store, leader)
         results = await self.evaluate(self.start, tasks)
         self.record(self.start, results)
         if problem := start_problem(results, self.run.settings):
@@ -329,18 +341,41 @@ class Algorithm(ABC):
         leader_results = await self.evaluate(leader, tasks)
         self.record(leader, leader_results)
         self.promote(leader, leader_results, force=True)
-        if ranked_by != self.target.executor.fingerprint:
+        if as_ranked != read_candidate(self.run.store, leader):
             self.promote(self.start, results)
         return results
 
     async def search(self) -> str:
         """Run `evolve` to its end, and say what ended it."""
+        if self.benchmark:
+            keep_test_unseen(self.run.store, self.benchmark)
+        if not (self.steps_done or self._steps.interrupted):
+            self.leader = self.start
+        elif (fitness := self.recorded_fitness(self.leader)) is not None:
+            self._leader_rank = fitness, -(self.leader.generation or 0)
         with journal.following(
             journal.Thread(journal.Step(journal.OUTSIDE_STEPS, self.run.settings.seed))
         ):
             try:
-                self.leader = await self.evolve()
+                await self._conclude(await self.evolve())
             except BudgetReached as reached:
                 return str(reached)
-        self.save_members()
+            except Refused as refusal:
+                raise SetupError(
+                    f"{type(self).__name__} met a refusal outside any step: {refusal}\n"
+                    "To carry on past one, make each proposal in `with self.step():`."
+                ) from None
+        if self._last_refusal and not self.run.store.latest_generation:
+            return f"no proposal made a candidate. The last: {first_line(self._last_refusal)}"
         return "the algorithm finished"
+
+    async def _conclude(self, winner: Snapshot) -> None:
+        """Take the winner, and score it and the start if `evolve` has not recorded them."""
+        if not isinstance(winner, Snapshot) or winner.generation is None:
+            raise SetupError(f"{type(self).__name__}.evolve must return a committed snapshot")
+        self.leader = winner
+        self.save_members()
+        ends, evaluator = (self.start, winner), self.target.executor.fingerprint
+        if any(read_candidate(self.run.store, each).evaluator != evaluator for each in ends):
+            for each in ends:
+                self.record(each, await self.evaluate(each))

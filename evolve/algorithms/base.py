@@ -13,8 +13,9 @@ from pydantic import PositiveInt
 
 from germline.evolve import journal
 from germline.evolve.algorithm import Algorithm
-from germline.evolve.candidates import Duplicate, read_candidate
-from germline.evolve.errors import Refused, SetupError
+from germline.evolve.candidates import Duplicate
+from germline.evolve.errors import MachineryError, Refused, SetupError
+from germline.evolve.proposals import FailedCall
 from germline.evolve.results import Results, Task
 from germline.evolve.schema import Settings
 from germline.evolve.text import first_line
@@ -23,6 +24,9 @@ from germline.store import Snapshot
 log = logging.getLogger("germline")
 
 T = TypeVar("T")
+
+MAX_LOST_STEPS = 3
+"""Steps in a row that failed requests may cost. They are few, and an outage would use them up."""
 
 
 class EvidenceParameters(Settings):
@@ -69,6 +73,7 @@ class TaskAlgorithm(Algorithm):
     program_scope: ClassVar[Set[str] | None] = {"*"}
 
     _epoch: tuple[int, Sequence[Task]] | None = None
+    _lost: Sequence[FailedCall] = ()
 
     def require(self, *splits: Literal["train", "dev"]) -> None:
         """Refuse to start without a benchmark that has these splits, or without a worker."""
@@ -102,11 +107,20 @@ class TaskAlgorithm(Algorithm):
     @contextmanager
     def step(self) -> Iterator[None]:
         """A search that settles repeats itself, so a duplicate is no sign of a broken worker."""
+        lost, self._lost = self._lost, ()
+        if len(lost) == MAX_LOST_STEPS:
+            raise MachineryError(
+                f"{len(lost)} steps in a row were lost, the last because {lost[-1]}\n"
+                "Fix that, and resume."
+            )
         with super().step():
             try:
                 yield
             except Duplicate as duplicate:
                 self.pass_over(str(duplicate))
+            except FailedCall as failure:
+                self._lost = [*lost, failure]
+                raise
 
     def pass_over(self, reason: str) -> None:
         """Record why something made no candidate, without counting towards `max_fruitless`."""
@@ -117,22 +131,22 @@ class TaskAlgorithm(Algorithm):
     async def try_each(self, work: Iterable[Awaitable[T]]) -> list[T | None]:
         """Like `gather`, but a refusal gives None. Only if all are refused is the step refused."""
 
-        async def attempt(awaitable: Awaitable[T]) -> tuple[T | None, str | None]:
+        async def attempt(awaitable: Awaitable[T]) -> tuple[T | None, Refused | None]:
             try:
                 return await awaitable, None
             except Duplicate as duplicate:
                 self.pass_over(str(duplicate))
                 return None, None
             except Refused as refusal:
-                return None, str(refusal)
+                return None, refusal
 
         outcomes = await self.gather(map(attempt, work))
-        reasons = [reason for _, reason in outcomes if reason is not None]
-        last = reasons.pop() if 0 < len(reasons) == len(outcomes) else None
-        for reason in reasons:
-            self.pass_over(reason)
-        if last is not None:
-            raise Refused(last)
+        refusals = [refusal for _, refusal in outcomes if refusal]
+        last = refusals.pop() if 0 < len(refusals) == len(outcomes) else None
+        for refusal in refusals:
+            self.pass_over(str(refusal))
+        if last:
+            raise last
         return [value for value, _ in outcomes]
 
     async def score(self, candidate: Snapshot, decision: str = "") -> Scored:
@@ -141,12 +155,6 @@ class TaskAlgorithm(Algorithm):
         self.record(candidate, results, decision)
         self.promote(candidate, results)
         return Scored(candidate, results, self.fitness(results))
-
-    def recorded_fitness(self, candidate: Snapshot) -> float | None:
-        """What `score` once found, unless that was under another evaluator."""
-        row = read_candidate(self.run.store, candidate)
-        stands = row.evaluator == self.target.executor.fingerprint
-        return self.run.settings.fitness(row.score) if stands and row.score is not None else None
 
     async def recall_members(self) -> list[Scored]:
         """The members and the leader, best first, scored by the present evaluator."""

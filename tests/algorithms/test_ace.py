@@ -94,10 +94,24 @@ async def test_the_curator_sees_all_reviews_since_its_last_turn(tmp_path):
     assert seen == [["1", "2", "3"], ["4", "5", "6"]]
 
 
+async def test_null_stands_for_a_field_left_out(tmp_path):
+    reply = roles(
+        in_turn(adding("One", section=None)), in_turn('{"diagnosis": "Hm", "tags": null}')
+    )
+    world = await World(tmp_path, Ace, reply).evolve(max_steps=1)
+    assert world.texts()[1].endswith("## other\n- [b1] helpful=0 harmful=0 :: One\n")
+
+
 @pytest.mark.parametrize("budget", [{"generations": 3}, {"evaluations": 20}])
 async def test_a_budget_that_ends_between_dev_checks_loses_nothing(tmp_path, budget):
     world = await World(tmp_path, Ace).evolve({"budget": budget})
     assert (world.best, world.summary.best_score) == (3, 0.5)
+
+
+async def test_dollars_are_kept_back_for_the_last_dev_check(tmp_path):
+    world = await World(tmp_path, Ace, price=1).evolve({"budget": {"dollars": 24}})
+    assert 0 < world.best == len(world.candidates) - 1 < 6
+    assert world.summary.cost <= 24
 
 
 contents = st.text("ab \n#-[]1:", min_size=1).filter(str.strip) | st.just(MARKER)

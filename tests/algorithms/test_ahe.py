@@ -39,6 +39,7 @@ async def test_a_refusal_costs_one_step_and_no_rollouts(tmp_path, edit, reason):
     world = await World(tmp_path, Ahe, edit, dev=0).evolve(max_steps=2, use_debugger=False)
     assert (len(world.candidates), len(world.prompts), len(world.ran("train"))) == (1, 2, 6)
     assert reason in world.refusals[0] and reason in world.prompts[1]
+    assert world.summary.reason.startswith("no proposal made a candidate. The last: ")
 
 
 async def test_it_goes_on_from_a_worse_version_and_hears_the_verdict(tmp_path):

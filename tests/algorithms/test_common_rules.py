@@ -11,7 +11,18 @@ from germline.evolve.algorithms.gepa import Gepa
 from germline.evolve.algorithms.opro import Opro
 from germline.evolve.algorithms.skillopt import SkillOpt
 from germline.evolve.errors import MachineryError, SetupError
-from support.rules_world import CODE, PROMPT, SKILL, World, block, coach, in_turn, knows_the_rule
+from support.rules_world import (
+    CODE,
+    PROMPT,
+    SKILL,
+    Rules,
+    World,
+    block,
+    coach,
+    in_turn,
+    knows_the_rule,
+    rules,
+)
 
 CASES = {
     "skillopt": (SkillOpt, {"num_epochs": 2, "batch_size": 3}, {SKILL}),
@@ -30,9 +41,24 @@ class Killed(Exception):
     pass
 
 
+def fail(*request):
+    raise MachineryError("the endpoint is down")
+
+
+UNBROKEN = {}
+
+
+@pytest.fixture
+async def unbroken(tmp_path, algorithm, params):
+    """A run that nothing disturbs, made once for each case."""
+    if (case := (algorithm, *params.items())) not in UNBROKEN:
+        UNBROKEN[case] = await World(tmp_path / "unbroken", algorithm).evolve(**params)
+    return UNBROKEN[case]
+
+
 @every
-async def test_it_improves_within_its_scope_and_splits(tmp_path, algorithm, params, editable):
-    world = await World(tmp_path, algorithm).evolve(**params)
+def test_it_improves_within_its_scope_and_splits(unbroken, algorithm, params, editable):
+    world = unbroken
     assert world.summary.best_score > 0 or params.get("mode") == "online"
     assert "rule-" in "".join(world.versions[world.best].values())
     assert not world.asked("dev-") and not world.asked("test-")
@@ -46,9 +72,8 @@ async def test_it_improves_within_its_scope_and_splits(tmp_path, algorithm, para
 
 @every
 async def test_a_run_stopped_again_and_again_decides_as_an_unbroken_one(
-    tmp_path, algorithm, params, editable
+    tmp_path, unbroken, algorithm, params, editable
 ):
-    unbroken = await World(tmp_path / "unbroken", algorithm).evolve(**params)
     ticks = count(1)
 
     def fragile(text, task):
@@ -71,9 +96,8 @@ async def test_a_run_stopped_again_and_again_decides_as_an_unbroken_one(
 
 @every
 async def test_a_budget_leaves_the_best_and_a_larger_one_carries_on(
-    tmp_path, algorithm, params, editable
+    tmp_path, unbroken, algorithm, params, editable
 ):
-    unbroken = await World(tmp_path / "unbroken", algorithm).evolve(**params)
     world = await World(tmp_path / "short", algorithm).evolve(
         {"budget": {"generations": 1}}, **params
     )
@@ -87,14 +111,38 @@ async def test_a_budget_leaves_the_best_and_a_larger_one_carries_on(
 async def test_unusable_replies_and_failed_requests_do_not_end_the_run(
     tmp_path, algorithm, params, editable
 ):
-    def fail(*request):
-        raise MachineryError("the endpoint is down")
-
     world = World(tmp_path, algorithm, in_turn("", fail, "{[", block("\0"), coach))
     more = {"max_steps": 6} if "max_steps" in params else {}
     await world.evolve(**params | more | ({"max_metric_calls": 80} if algorithm is Gepa else {}))
     assert world.summary.state == "finished" and world.best > 0
     assert any("the endpoint is down" in reason for reason in world.refusals)
+
+
+@pytest.mark.parametrize(("algorithm", "params"), [(Ahe, {}), (EvoPrompt, {"population_size": 2})])
+async def test_an_outage_stops_the_run_before_its_steps_are_used_up(tmp_path, algorithm, params):
+    world = World(tmp_path, algorithm, fail, train=1, dev=1)
+    with pytest.raises(MachineryError, match=r"3 steps in a row .* the endpoint is down"):
+        await world.evolve(max_steps=4, **params)
+    world.reply = coach
+    assert len((await world.evolve(max_steps=4, **params)).candidates) > 1
+
+
+async def test_on_other_tasks_the_start_can_win_its_lead_back(tmp_path, monkeypatch):
+    def score(text, task):
+        return float(("rule-" in text) == (task.task_id == "train-0"))
+
+    world = World(tmp_path, Opro, score=score)
+    monkeypatch.setattr(Opro, "selection_tasks", [rules(6, 6, ()).task("train-0")])
+    assert (await world.evolve(max_steps=1, num_candidates=1, history_size=1)).best == 1
+    monkeypatch.undo()
+    assert (await world.evolve(max_steps=1, num_candidates=1, history_size=1)).best == 0
+
+
+async def test_a_task_that_was_learnt_from_never_becomes_a_test(tmp_path, monkeypatch):
+    world = await World(tmp_path, Opro).evolve(max_steps=1, num_candidates=1)
+    monkeypatch.setattr(Rules, "test", rules(6, 6, ()).train[:2])
+    with pytest.raises(SetupError, match="learnt from 2 of the tasks that are now in test"):
+        await world.evolve(max_steps=1)
 
 
 @every

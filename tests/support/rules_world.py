@@ -4,6 +4,7 @@ import json
 import re
 import zlib
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 
 from germline.evolve import journal
@@ -107,15 +108,25 @@ class Rules(Benchmark):
         return {"score": float(trajectory.output)}
 
 
+@cache
+def rules(train, dev, env):
+    return Rules({"train": train, "dev": dev, "test": 2}, dict(env)).load()
+
+
 class Solver(Agent):
+    fingerprint = "solver"
+
     def __init__(self, world):
         super().__init__(folder=world.folder / "harness")
-        self.world = world
+        self.world, self.texts = world, {}
 
     async def _run(self, request):
-        text = "".join(request.read(path) for path in sorted(request.snapshot.files))
+        if (text := self.texts.get(request.snapshot.id)) is None:
+            text = "".join(request.read(path) for path in sorted(request.snapshot.files))
+            self.texts[request.snapshot.id] = text
         self.world.rollouts.append((request.snapshot.generation, request.task))
-        return Trajectory(output=str(self.world.score(text, request.task)))
+        usage = Usage(calls=1, cost=self.world.price) if self.world.price else Usage()
+        return Trajectory(output=str(self.world.score(text, request.task)), usage=usage)
 
 
 class Worker(Agent):
@@ -146,6 +157,8 @@ class World:
     can_edit: bool = True
     instruction_file: str | None = PROMPT
     version: str = ""
+    price: float = 0.0
+    """Of a rollout, in dollars."""
     prompts: list = field(default_factory=list)
     rollouts: list = field(default_factory=list)
 
@@ -154,8 +167,7 @@ class World:
             if text is not None:
                 (self.folder / "harness" / path).parent.mkdir(parents=True, exist_ok=True)
                 (self.folder / "harness" / path).write_bytes(text.encode())
-        sizes = {"train": self.train, "dev": self.dev, "test": 2}
-        benchmark, agent = Rules(sizes, self.env).load(), Solver(self)
+        benchmark, agent = rules(self.train, self.dev, (*self.env.items(),)), Solver(self)
         executor = Rollouts(agent, benchmark, slots=4, timeout=60, version=self.version)
         return Target(agent.attach(store), executor, self.instruction_file), benchmark
 
