@@ -3,7 +3,7 @@
     python scripts/speed/cluster.py [--slots 32] [--processes 4] [--rounds 20] [--seconds 1]
 
 Jobs go through the engine, with its cache and records, to real worker processes and their
-sandboxes. Starting the cluster and each slot's warm process is timed apart.
+sandboxes. Making the candidates and starting the cluster and its warm processes is timed apart.
 """
 
 import argparse
@@ -43,11 +43,11 @@ async def measure(folder, options):
     async with launch(config) as algorithm, algorithm.target.executor:
 
         async def lost_of(scores):
-            snapshots = [algorithm.start.edit({"main.py": b"%d" % score}) for score in scores]
-            found = await asyncio.gather(*map(algorithm.evaluate, snapshots))
+            found = await asyncio.gather(*(algorithm.evaluate(snapshots[n]) for n in scores))
             return sum(each.score != score for each, score in zip(found, scores, strict=True))
 
         warm_up, jobs = 2 * options.slots, options.rounds * options.slots
+        snapshots = [algorithm.start.edit({"main.py": b"%d" % n}) for n in range(warm_up + jobs)]
         lost = await lost_of(range(warm_up))
         warm = time.perf_counter()
         lost += await lost_of(range(warm_up, warm_up + jobs))
