@@ -51,7 +51,7 @@ END
 driver = "vfs"
 graphroot = "$own/storage"
 rootless_storage_path = "$own/storage"
-runroot = "/tmp/germline-containers-$(id -u)"
+runroot = "/tmp/germline-containers-$(cksum <<<"$own" | cut -d ' ' -f 1)"
 END
     files=$(mktemp -d)
     chmod 755 "$files"

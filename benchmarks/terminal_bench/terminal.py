@@ -43,7 +43,8 @@ SHELL = {
 class Terminal(Environment):
     instructions = (
         "The task is in a Linux container, which you can reach only through the environment's "
-        "`shell` tool. Nobody will answer questions. Stop when the work is done."
+        "`shell` tool; any other tool works elsewhere. Nobody will answer questions. Stop when "
+        "the work is done."
     )
     tools = ({"type": "function", "function": SHELL},)
 

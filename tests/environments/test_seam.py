@@ -1,6 +1,8 @@
-"""How an environment is lent to an agent, and how a library is reached. No component is needed."""
+"""How an environment is lent to an agent, and how a library in another interpreter is reached."""
 
 import asyncio
+import json
+import re
 import sys
 from pathlib import Path
 
@@ -14,7 +16,8 @@ from germline.evolve.errors import MachineryError, SetupError
 from germline.evolve.executor import Job
 from germline.evolve.results import Results, Task, Trajectory
 from support.agents import configure, launched, tool_results, use, write
-from support.help_desk import desk_task
+from support.clis import CLAUDE_CODE, CODEX, KEY
+from support.help_desk import desk_task, use_lent
 from support.model_server import ModelServer, in_turn
 
 both_ways = pytest.mark.parametrize("suffix", ["", "# evolved\n"], ids=["trusted", "evolved"])
@@ -31,8 +34,10 @@ async def solve(task, session):
 
 async def attempt(tmp_path, server, suffix="", **values):
     async with launched(desk_task(tmp_path / "task", server.url), **values) as algorithm:
-        code = algorithm.start.files["src/agent.py"].content + suffix.encode()
-        snapshot = algorithm.start.edit({"src/agent.py": code}) if suffix else algorithm.start
+        snapshot = algorithm.start
+        if suffix:
+            code = snapshot.files["src/agent.py"].content + suffix.encode()
+            snapshot = snapshot.edit({"src/agent.py": code})
         return await algorithm.target.executor.run(Job(snapshot, tmp_path, algorithm.train[0]))
 
 
@@ -46,6 +51,38 @@ async def test_miniagent_talks_and_uses_the_tools_that_it_is_lent(tmp_path, suff
     assert system.endswith("THE POLICY")
     assert rest == ["I am locked out.", "Your code?", "My code is 4711.", "UNLOCKED", "Goodbye."]
     assert [each["function"]["name"] for each in server.requests[0].body["tools"]] == ["unlock"]
+
+
+@pytest.mark.environments
+@pytest.mark.parametrize("cli", [CLAUDE_CODE, CODEX], ids=lambda cli: cli.agent)
+async def test_a_cli_does_the_same_over_mcp(tmp_path, monkeypatch, cli):
+    def script(request):
+        if "UNLOCKED" in request.prompt:
+            return "Done." if "has left" in request.prompt else say(request, "Goodbye.")
+        if "My code is 4711." in request.prompt:
+            return use_lent(request, "unlock", code="4711")
+        return say(request, "Your code?")
+
+    def say(request, message):
+        return use_lent(request, "reply_to_user", message=message)
+
+    monkeypatch.setenv("TEST_MODEL_KEY", KEY)
+    with ModelServer(script) as server:
+        outcome = await attempt(tmp_path, server, target=cli.settings(server, max_calls=4))
+    assert (outcome.status, outcome.output, outcome.score) == ("ok", "Done.", 1)
+    first = server.requests[0]
+    assert "THE POLICY" in first.prompt and "I am locked out." in first.prompt
+    assert "Unlock the account." in json.dumps(first.body["tools"])
+
+
+async def test_the_documented_program_reaches_its_environment(tmp_path):
+    docs = (Path(__file__).parents[2] / "docs/environments.md").read_text()
+    source = re.search(r"```python\n(# main.py.*?)```", docs, re.DOTALL)[1]
+    own = write(tmp_path / "own", {"components.yaml": "code: [main.py]", "main.py": source})
+    target = {"agent": "command", "command": "python main.py", "folder": str(own)}
+    with ModelServer(in_turn("")) as server:
+        outcome = await attempt(tmp_path, server, target=target)
+    assert outcome.output.splitlines() == ["['unlock', 'reply_to_user']", "My code is 4711."]
 
 
 async def test_arguments_that_are_no_object_are_the_agents_mistake(tmp_path):

@@ -5,6 +5,7 @@ import json
 import os
 import shutil
 import subprocess
+from contextlib import aclosing
 from pathlib import Path
 
 import pytest
@@ -12,7 +13,11 @@ import yaml
 
 from germline.benchmarks.terminal_bench import TerminalBench
 from germline.evolve.errors import MachineryError, SetupError
+from germline.evolve.executor import Job
+from germline.evolve.rollouts import Rollouts
 from support.agents import germline, tool_results, use, write
+from support.clis import CLAUDE_CODE, CODEX
+from support.help_desk import use_lent
 from support.model_server import ModelServer
 
 pytestmark = pytest.mark.environments
@@ -85,6 +90,29 @@ def test_ahe_evolves_a_harness(tmp_path):
     assert not any("HIDDEN-TEST" in json.dumps(each.body) for each in server.requests)
 
 
+async def test_the_clis_work_in_the_container_and_a_cancelled_rollout_leaves_none(tmp_path):
+    def script(request):
+        if "MENDED" in request.prompt:
+            return "Done."
+        return use_lent(request, "shell", command=f"{solution('mend-script')}echo MEN''DED")
+
+    name = f"cancelled-{os.getpid()}"
+    folder = shutil.copytree(TASKS / "mend-script", tmp_path / name)
+    benchmark = TerminalBench(LOCAL | {"path": folder}).load()
+    with ModelServer(script) as server:
+        async with aclosing(benchmark):
+            for cli in (CLAUDE_CODE, CODEX):
+                async with cli.start(server) as agent:
+                    rollouts = Rollouts(agent, benchmark, slots=1, timeout=120)
+                    outcome = await rollouts.run(Job(agent.snapshot, tmp_path, benchmark.train[0]))
+                assert (outcome.status, outcome.score, outcome.usage.calls) == ("ok", 1, 2)
+            with pytest.raises(asyncio.CancelledError):
+                async with benchmark.lend(benchmark.train[0]):
+                    assert containers(name)
+                    raise asyncio.CancelledError
+            assert not containers(name)
+
+
 async def test_a_data_set_by_name_has_a_sturdy_shell_and_needs_a_reward(tmp_path):
     name = f"unjudged-{os.getpid()}"
     folder = shutil.copytree(TASKS / "mend-script", tmp_path / name)
@@ -116,17 +144,6 @@ async def test_a_data_set_by_name_has_a_sturdy_shell_and_needs_a_reward(tmp_path
             with pytest.raises(TimeoutError):  # As when the agent's time runs out.
                 await asyncio.wait_for(shell("sleep 900", seconds=900), 0.1)
             await terminal.finish()
-    assert not containers(name)
-
-
-async def test_a_cancelled_rollout_leaves_no_container(tmp_path):
-    name = f"cancelled-{os.getpid()}"
-    folder = shutil.copytree(TASKS / "mend-script", tmp_path / name)
-    benchmark = TerminalBench(LOCAL | {"path": folder}).load()
-    with pytest.raises(asyncio.CancelledError):
-        async with benchmark.lend(benchmark.train[0]):
-            assert containers(name)
-            raise asyncio.CancelledError
     assert not containers(name)
 
 

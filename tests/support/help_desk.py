@@ -9,6 +9,7 @@ from germline.evolve.environment import Environment, Reward
 from germline.evolve.errors import MachineryError
 from germline.evolve.results import Task
 from support.agents import shouting_task
+from support.model_server import Reply, ToolCall
 
 PARAMETERS = {"type": "object", "properties": {"code": {"type": "string"}}, "required": ["code"]}
 UNLOCK = {"name": "unlock", "description": "Unlock the account.", "parameters": PARAMETERS}
@@ -58,3 +59,10 @@ class HelpDesk(EnvironmentBenchmark):
 
 def desk_task(folder, url, **settings):
     return shouting_task(folder, url, benchmark={"name": f"{__name__}:HelpDesk"}, **settings)
+
+
+def use_lent(request, tool, **arguments):
+    """The scripted reply that calls an environment's tool, under the name that a CLI gives it."""
+    if request.responses:
+        return Reply(tool_calls=[ToolCall(tool, arguments, "mcp__environment")])
+    return Reply(tool_calls=[ToolCall(f"mcp__environment__{tool}", arguments)])
