@@ -9,6 +9,7 @@ from contextvars import ContextVar
 from germline.adapters.agents.config import AgentConfig
 from germline.adapters.agents.host import Host
 from germline.adapters.agents.lending import Lent
+from germline.adapters.models import openai_responses
 from germline.adapters.models.anthropic_messages import to_chat
 from germline.adapters.models.client import Model
 from germline.adapters.models.failures import RequestRefused
@@ -136,8 +137,11 @@ class Attempt:
                 return await self._send(model, request, on_retry)
             except RequestRefused as error:
                 refusal = error
+        probe = model.from_chat({**_PROBE})
+        if openai_responses.NATIVE in request:  # Some models speak only that protocol.
+            probe = openai_responses.wrap({"input": _PROBE["messages"], "store": False})
         try:
-            await self._send(model, model.from_chat({**_PROBE}), on_retry)
+            await self._send(model, probe, on_retry)
         except RequestRefused:
             raise MachineryError(str(refusal)) from None
         raise refusal
