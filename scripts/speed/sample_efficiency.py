@@ -27,6 +27,7 @@ from statistics import median
 
 import random_editor
 import search_problems
+from environments import DEFAULT_CACHE, install
 from search_problems import PROBLEMS
 
 from germline.evolve.algorithms.islands.parameters import WITH_MODEL
@@ -139,19 +140,14 @@ def openevolve(cache: Path, settings: str, scratch: Path, url: str, seed: int) -
     }
     (scratch / "config.yaml").write_text(json.dumps(config))
     files = ["task/initial_program.py", "task/evaluator.py"]
-    return [str(install_openevolve(cache)), *files, "--config", "config.yaml", "--output", "run"]
-
-
-def install_openevolve(cache: Path) -> Path:
-    environment = cache / OPENEVOLVE.replace("==", "-")
-    program = environment / "bin" / "openevolve-run"
-    if not program.exists():
-        subprocess.run(
-            ["uv", "venv", "-q", "--clear", "-p", sys.executable, environment], check=True
-        )
-        install = ["uv", "pip", "install", "-q", "--compile-bytecode", "-p", str(environment)]
-        subprocess.run([*install, OPENEVOLVE], check=True)
-    return program
+    return [
+        str(install(cache, OPENEVOLVE) / "bin/openevolve-run"),
+        *files,
+        "--config",
+        "config.yaml",
+        "--output",
+        "run",
+    ]
 
 
 def openevolve_run(cache: Path, settings: str, problem: str, seed: int) -> Run:
@@ -191,7 +187,7 @@ def count(number: float) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--cache", type=Path, default=Path.home() / ".cache" / "germline-speed")
+    parser.add_argument("--cache", type=Path, default=DEFAULT_CACHE)
     parser.add_argument("--problem", action="append", choices=PROBLEMS)
     parser.add_argument("--seeds", type=int, default=5)
     parser.add_argument("--set", action="append", default=[], help="a setting for Germline")

@@ -110,19 +110,45 @@ def measure(engine: str, case: Case, scale: float, cache: Path) -> dict[str, flo
         }
 
 
+def chart(rates: dict[str, dict[str, float]]) -> str:
+    """Bars of candidates per second, each case on its own scale, as SVG."""
+    parts, y = [], 6
+    for case, by_engine in rates.items():
+        parts.append(f'<text x="10" y="{(y := y + 24)}" font-weight="bold">{case}</text>')
+        for engine, rate in by_engine.items():
+            y, width = y + 22, 400 * rate / max(by_engine.values())
+            colour = "#2f6fd0" if engine == "germline" else "#9aa3ad"
+            parts += [
+                f'<text x="20" y="{y}">{engine}</text>',
+                f'<rect x="110" y="{y - 13}" width="{width:.0f}" height="16" fill="{colour}"/>',
+                f'<text x="{116 + width:.0f}" y="{y}">{rate:.3g} a second</text>',
+            ]
+    return (
+        f'<svg xmlns="http://www.w3.org/2000/svg" width="630" height="{y + 16}" font-size="14" '
+        'font-family="sans-serif">\n<rect width="100%" height="100%" fill="white"/>\n'
+        + "\n".join(parts)
+        + "\n</svg>\n"
+    )
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--case", action="append", choices=CASES)
     parser.add_argument("--engine", action="append", choices=["germline", *PEERS])
     parser.add_argument("--scale", type=float, default=1.0, help="shorten or lengthen every run")
     parser.add_argument("--cache", type=Path, default=DEFAULT_CACHE)
+    parser.add_argument("--chart", type=Path, help="write the rates as an SVG file")
     options = parser.parse_args()
+    rates: dict[str, dict[str, float]] = {}
     for name in options.case or CASES:
         for engine in CASES[name].candidates:
             if engine in (options.engine or [engine]):
                 figures = measure(engine, CASES[name], options.scale, options.cache)
+                rates.setdefault(name, {})[engine] = figures["a second"]
                 cells = (f"{value:.4g} {label}" for label, value in figures.items() if value)
                 print(f"{name:<11}{engine:<11}{', '.join(cells)}", flush=True)
+    if options.chart:
+        options.chart.write_text(chart(rates))
 
 
 if __name__ == "__main__":
