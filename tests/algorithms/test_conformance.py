@@ -1,12 +1,15 @@
 """Every installed algorithm, through the command line, killed and resumed."""
 
 import json
+import os
 import re
 import threading
+from unittest.mock import patch
 
 import pytest
 
 from germline.adapters import plugins
+from germline.adapters.cli.commands import app
 from germline.evolve import evaluations, journal
 from germline.store import Store
 from support import runs
@@ -88,7 +91,9 @@ def test_it_improves_a_harness_and_survives_a_kill(tmp_path, name):
                 process.kill()
         runs.wait_for(lambda: not server.in_flight)
         before, killed_at = recorded(run), server.count
-        runs.germline("resume", run)
+        # In this process, since a new one would spend longer on its imports than on the run.
+        with patch.dict(os.environ, runs.environment(), clear=True):
+            app(["resume", str(run)], result_action="return_value")
 
     resumed = [each for each in server.requests[killed_at:] if each.messages[-1]["role"] == "user"]
     for model, old, new in zip(("coach", "solver"), before, recorded(run), strict=True):
