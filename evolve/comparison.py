@@ -3,6 +3,8 @@
 from math import sqrt
 from statistics import NormalDist, fmean, stdev
 
+from pydantic import Field
+
 from germline.evolve.results import Results
 from germline.evolve.schema import Frozen
 
@@ -16,6 +18,8 @@ class Comparison(Frozen):
     gain: float
     low: float
     high: float
+    figures: dict[str, tuple[float, float]] = Field(default_factory=dict)
+    """The benchmark's own, such as pass^k, for the start and for the winner."""
 
     @property
     def significant(self) -> bool:

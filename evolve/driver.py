@@ -58,11 +58,14 @@ async def _search_and_test(algorithm: Algorithm) -> tuple[str, Comparison | None
         algorithm.run.store.best = algorithm.leader
         if target.activate:
             target.activate(algorithm.leader)
-        if not test:
+        if not (benchmark and test):
             return reason, None
         algorithm.run.meter.lift()
         start = await algorithm.evaluate(algorithm.start, test)
-        return reason, compare(start, await algorithm.evaluate(algorithm.leader, test))
+        winner = await algorithm.evaluate(algorithm.leader, test)
+        before, after = benchmark.summarise(start), benchmark.summarise(winner)
+        figures = {name: (before[name], after[name]) for name in before}
+        return reason, compare(start, winner).model_copy(update={"figures": figures})
 
 
 async def reevaluate(

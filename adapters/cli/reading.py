@@ -55,7 +55,7 @@ def _test(summary: Summary) -> str:
     return (
         f"{score(test.start)} at the start, {score(test.winner)} for the winner, on {test.tasks} "
         f"tasks\n{test.gain:+.3g} (95% interval {test.low:+.3g} to {test.high:+.3g}), {verdict}"
-    )
+    ) + "".join(f"\n{name}: {score(a)} to {score(b)}" for name, (a, b) in test.figures.items())
 
 
 def candidates(run: Path, *, as_json: bool) -> None:

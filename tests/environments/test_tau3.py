@@ -82,6 +82,8 @@ def test_gepa_evolves_a_prompt(tmp_path):
     assert done.returncode == 0, done.stderr
     result = json.loads((tmp_path / "run/result.json").read_text())
     assert (result["test"]["start"], result["test"]["winner"]) == (0, 1)
+    assert result["test"]["figures"] == {"pass^1": [0, 1]}
+    assert "pass^1: 0 to 1" in done.stdout
     assert result["model_calls"] == server.count
     assert_scenarios_stay_with_the_customer(server, tasks)
     solver = [each for each in server.requests if each.model == "solver"]
