@@ -1,6 +1,8 @@
 """Agents: the targets that solve tasks and the workers that propose changes."""
 
+import atexit
 import inspect
+import shutil
 import tempfile
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
@@ -86,14 +88,18 @@ class Agent(ABC):
     @property
     def folder(self) -> Path | None:
         """Where its first snapshot comes from. A plain model has none."""
-        folder = self._folder or Path(inspect.getfile(type(self))).parent
-        return folder if self._folder or (folder / "components.yaml").is_file() else None
+        file = getattr(inspect.getmodule(type(self)), "__file__", None)  # A notebook has none.
+        if self._folder or not file:
+            return self._folder
+        return Path(file).parent if Path(file).with_name("components.yaml").is_file() else None
 
     @property
     def snapshot(self) -> Snapshot:
         """The active version. Outside a run, it lives in a temporary store."""
         if self._snapshot is None:
-            folder = self._scratch.enter_context(tempfile.TemporaryDirectory(prefix="germline-"))
+            folder = tempfile.mkdtemp(prefix="germline-")
+            self._scratch.callback(shutil.rmtree, folder)
+            atexit.register(self._scratch.close)
             return self.attach(self._scratch.enter_context(Store.init(folder)))
         return self._snapshot
 

@@ -13,6 +13,7 @@ from germline.evolve.journal import finish_all
 from germline.evolve.meter import Meter
 from germline.evolve.results import Results, Task, Trajectory
 from germline.evolve.schema import Frozen
+from germline.evolve.seen import inherit_seen
 from germline.evolve.start import lacks_something
 from germline.store import Snapshot, Store, folders
 
@@ -50,6 +51,7 @@ def read_outcomes(
 
 def copy_outcomes(source: Store, store: Store) -> None:
     """Fill a store's cache from another run's. Artifacts stay with the run that made them."""
+    inherit_seen(source, store)
     for key, record in source.records.scan(KIND):
         store.records.put(KIND, key, record | {"folder": None, "artifacts": None})
 

@@ -154,7 +154,9 @@ class Proposals:
                 worker=worker.name, system=system, prompt=prompt, reply=reply, changes=changes
             )
             record = call.model_dump(mode="json", exclude_defaults=True)
-            self._meter.charge_call(reply, (journal.KIND, key, record))
+            # Outside steps there is no later step to try again in, so a failure is not replayed.
+            passing = reply.status == "crashed" and thread.step.number == journal.OUTSIDE_STEPS
+            self._meter.charge_call(reply, (journal.KIND, key, None if passing else record))
             self._warn_of_outage(worker, reply)
         thread.step.model = call.worker
         thread.step.usage += call.reply.usage
