@@ -34,7 +34,7 @@ def program_executor(
         with needing_extra("dask"):
             from germline.adapters.cluster.assembly import for_programs
 
-        models = gateway._models if gateway else ()
+        models = gateway.models if gateway else ()
         return _notifying(run, config, for_programs(run, config, evaluator, start_paths, models))
     pool = LocalPool(
         evaluator,

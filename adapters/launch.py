@@ -1,7 +1,6 @@
 """Assembling a run from its configuration."""
 
 import os
-import re
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 
@@ -11,11 +10,10 @@ from germline.adapters.agents.host import Host
 from germline.adapters.agents.roles import create_workers
 from germline.adapters.config import Config, naming_mistakes
 from germline.adapters.program_target import ProgramTarget
+from germline.adapters.sandbox.environment import SECRET_NAME
 from germline.evolve.algorithm import Algorithm
 from germline.evolve.errors import GermlineError, SetupError
 from germline.evolve.run import Run
-
-_SECRET_NAME = re.compile("KEY|TOKEN|SECRET|PASSW|CREDENTIAL", re.IGNORECASE)
 
 
 @asynccontextmanager
@@ -69,7 +67,7 @@ def _secrets(config: Config, host: Host) -> list[str]:
     names = [
         "OPENAI_API_KEY",
         "ANTHROPIC_API_KEY",
-        *filter(_SECRET_NAME.search, config.sandbox.env),
+        *filter(SECRET_NAME.search, config.sandbox.env),
     ]
     passed = [os.environ[name] for name in names if name in os.environ]
     return passed + [secret for model in host.models for secret in model.secrets]

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from typing import Any, TypeVar
 
 from germline.adapters.sandbox.config import SandboxConfig
-from germline.adapters.sandbox.environment import _SECRET
+from germline.adapters.sandbox.environment import SECRET_NAME
 from germline.evolve.errors import GermlineError, SetupError
 
 log = logging.getLogger("germline")
@@ -64,4 +64,4 @@ def block_on(question: Coroutine[Any, Any, T]) -> T:
 
 def passed_secrets(sandbox: SandboxConfig) -> list[str]:
     """Those of this machine's that evaluations are given, which the driver cannot know."""
-    return [os.environ.get(name, "") for name in sandbox.env if _SECRET.search(name.upper())]
+    return [os.environ.get(name, "") for name in sandbox.env if SECRET_NAME.search(name)]

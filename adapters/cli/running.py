@@ -38,7 +38,7 @@ def run(
             settings = tasks.saved_settings(other) | {"results_dir": None}
         else:
             raise SetupError("name a task, as in `germline run circle-packing`")
-        overrides = _overrides(
+        overrides = as_overrides(
             options,
             results_dir=results_dir,
             algorithm=algorithm,
@@ -120,10 +120,10 @@ def work_on_run(
 
 def saved_config(run: Path, task: str | None, options: Options) -> Config:
     settings = tasks.saved_settings(run, task) | {"results_dir": run.absolute()}
-    return tasks.configure(settings, _overrides(options))
+    return tasks.configure(settings, as_overrides(options))
 
 
-def _overrides(options: Options, **flags: object) -> tasks.Overrides:
+def as_overrides(options: Options, **flags: object) -> tasks.Overrides:
     flags |= {
         "budget.generations": options.generations,
         "concurrency": options.concurrency,

@@ -53,7 +53,7 @@ def main(
         KEY=VALUE: any setting by its dotted key, such as analysis.every=50. Repeatable.
     """
     from germline.adapters.cli.commands import Options
-    from germline.adapters.cli.running import _overrides
+    from germline.adapters.cli.running import as_overrides
     from germline.adapters.remote import needing_extra
     from germline.adapters.service.settings import configure
 
@@ -69,7 +69,7 @@ def main(
         set=set or [],
     )
     flags: dict[str, Any] = {"evaluator.auxiliary": auxiliary_evaluator}
-    overrides = _overrides(options, **flags)
+    overrides = as_overrides(options, **flags)
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     logging.getLogger("germline").setLevel(logging.INFO)
     primaries, settings = configure(primary_evaluator or [], task, overrides)

@@ -61,7 +61,7 @@ class Gateway:
     ) -> None:
         if not models:
             raise SetupError("the gateway needs at least one model")
-        self._models = tuple(models)
+        self.models = tuple(models)
         self._admit = admit
         self._record = record
         self._concurrency = concurrency
@@ -90,7 +90,7 @@ class Gateway:
         if port is None:
             own = socket.create_server(("127.0.0.1", 0))
             port = int(own.getsockname()[1])
-        lease = Lease(port, self._models[0].name, self._handle, self._concurrency)
+        lease = Lease(port, self.models[0].name, self._handle, self._concurrency)
         try:
             if own:
                 await lease.serve(own)
@@ -153,9 +153,9 @@ class Gateway:
         return _Call(model, request, conversation, bool(body.get("stream")), bool(stream_usage))
 
     def _find(self, name: object, provider: str | None) -> Model:
-        named = [each for each in self._models if name in (None, each.name, each.route.model)]
+        named = [each for each in self.models if name in (None, each.name, each.route.model)]
         if not named:
-            names = ", ".join(each.name for each in self._models)
+            names = ", ".join(each.name for each in self.models)
             raise RequestRefused(f"model {name!r:.100} is not configured; choose from: {names}")
         for model in named:
             if provider in (None, model.route.provider):

@@ -20,7 +20,7 @@ _SETTINGS = re.compile(
     r"|(CUDA|NVIDIA|NCCL|CUBLAS|HIP|ROCR|HSA|OMP|KMP|MKL|OPENBLAS|NUMEXPR|XLA|JAX|TORCH|PYTORCH)_\w+"
     r"|\w+_NUM_THREADS"
 )
-_SECRET = re.compile(r"KEY|TOKEN|SECRET|PASSW|CREDENTIAL")
+SECRET_NAME = re.compile(r"KEY|TOKEN|SECRET|PASSW|CREDENTIAL", re.IGNORECASE)
 _PROXIES = re.compile(r"(https?|all|no)_proxy", re.IGNORECASE)
 
 
@@ -50,4 +50,4 @@ def _passes(name: str, value: str, config: SandboxConfig) -> bool:
     if _PROXIES.fullmatch(name):
         return (config.network or not config.enabled) and "@" not in value
     known = _SETTINGS.fullmatch(name) or TOOLCHAIN_ROOTS.fullmatch(name)
-    return bool(known) and not _SECRET.search(name)
+    return bool(known) and not SECRET_NAME.search(name)
