@@ -9,8 +9,6 @@ from pathlib import Path
 from string import Template
 from typing import Any, NamedTuple
 
-from germline.evolve.errors import SetupError
-
 STATIC = Path(__file__).with_name("static")
 SCRIPTS = (
     *("dom", "format", "source", "run", "headline", "chart", "progress", "lanes", "lineage"),
@@ -59,11 +57,7 @@ def to_json(value: Any) -> str:
 def plotly_script() -> str:
     """The JavaScript that Plotly's Python package ships. The package is not imported."""
     package = find_spec("plotly")
-    if package is None or package.origin is None:
-        raise SetupError(
-            "the viewer draws with Plotly: run `pip install plotly`, "
-            "or install Germline with its extra, germline[view]"
-        )
+    assert package and package.origin
     return (Path(package.origin).parent / "package_data/plotly.min.js").read_text(encoding="utf-8")
 
 

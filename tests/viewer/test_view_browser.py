@@ -10,6 +10,7 @@ from contextlib import contextmanager
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from germline.adapters.scripting import AskTell
 from germline.adapters.viewer.timeline import Timeline
 from germline.store import Store
 from support import runs
@@ -271,6 +272,22 @@ def test_an_agents_run_shows_each_task_with_its_transcript(browser, tmp_path):
         panel.locator(".evaluations summary", has_text="word").first.click()
         expect(panel.locator("details details", has_text="Transcript")).to_contain_text("SHOUT")
         expect(show(page, 1, "Changes").locator(".added .source")).to_have_text(["SHOUT"])
+
+
+def test_an_ablation_hides_no_result_and_moves_no_best(browser, tmp_path):
+    run, task = tmp_path / "run", runs.make_task(tmp_path / "task")
+    with AskTell(task, results_dir=run) as search:
+        start = search.ask()
+        text = start.files["main.py"].replace("0.0", "1.0", 1).replace("0.0", "-0.25", 1)
+        search.tell(start, {"main.py": text})
+    runs.germline("ablate", run)
+    assert [each.score for each in runs.candidates(run)] == [-6, -5.5625, -5]
+    with viewing(run) as address, opened(browser, address) as page:
+        expect(page.locator("#candidates .count")).to_have_text("3 of 3")
+        assert best_line(page)["y"][-1] == -5.5625
+        panel = show(page, 1, "Results")
+        expect(panel.locator("summary", has_text="metrics.json")).to_be_visible()
+        expect(panel.locator(".evaluations summary", has_text="sample 3")).to_be_visible()
 
 
 def test_a_large_run_draws_a_bounded_number_of_elements(browser, planted):

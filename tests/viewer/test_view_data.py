@@ -7,11 +7,10 @@ from base64 import b64decode
 
 import pytest
 
-from germline.adapters.viewer import details, page, timeline
+from germline.adapters.viewer import details, timeline
 from germline.adapters.viewer.single_file import single_file
 from germline.adapters.viewer.spending import Spending
 from germline.adapters.viewer.timeline import Timeline
-from germline.evolve.errors import SetupError
 from germline.store import Store
 from support.runs import germline
 from support.viewing import call, plant_run, set_candidate
@@ -131,12 +130,6 @@ def test_out_overwrites_only_when_forced(planted, tmp_path):
     assert out.read_text() == "mine"
     germline("view", planted, "--out", out, "--force")
     assert "run/0" in answers_in(out.read_text())
-
-
-def test_without_plotly_the_error_says_what_to_install(monkeypatch):
-    monkeypatch.setattr(page, "find_spec", lambda name: None)
-    with pytest.raises(SetupError, match=r"pip install plotly.*germline\[view\]"):
-        page.build_page()
 
 
 def test_a_candidates_calls_come_in_order_and_without_its_siblings(stores):

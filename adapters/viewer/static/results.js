@@ -9,10 +9,13 @@ async function resultsPanel(candidate) {
   const { current = [], old = [] } = Object.groupBy(evaluations, (each) =>
     isCurrent(each) ? "current" : "old",
   );
-  const isSingle = current.length === 1 && current[0].task_id == null;
+  const isProgram = current.length > 0 && current[0].task_id == null;
+  const list = async () => evaluationList(current, await parentScores(candidate));
   return [
-    isSingle && (await evaluationView(current[0])),
-    !isSingle && current.length > 0 && evaluationList(current, await parentScores(candidate)),
+    isProgram && current.length > 1 && note(`This is ${jobName(current[0])}. All are below.`),
+    isProgram && (await evaluationView(current[0])),
+    isProgram && current.length > 1 && section("Samples", await list()),
+    !isProgram && current.length > 0 && (await list()),
     old.length > 0 &&
       section("Not ranked: by an older evaluator, or withdrawn", evaluationList(old, new Map())),
   ];

@@ -48,7 +48,9 @@ function rank() {
     const parents = candidate.parents.map((each) => run.candidates[each].fitness);
     const toBeat = Math.max(...parents.filter((each) => each != null));
     candidate.gain = unranked || toBeat === -Infinity ? null : candidate.fitness - toBeat;
-    candidate.isRecord = !unranked && (best == null || candidate.fitness > best);
+    // A minimal patch may outscore the winner, but it does not move `best`.
+    const competes = !unranked && candidate.operator !== "ablate";
+    candidate.isRecord = competes && (best == null || candidate.fitness > best);
     candidate.advance = candidate.isRecord && best != null ? candidate.fitness - best : 0;
     if (candidate.isRecord) best = candidate.fitness;
   }
