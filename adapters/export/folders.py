@@ -9,7 +9,8 @@ from germline.adapters.export.source import Source
 from germline.evolve.errors import SetupError
 from germline.evolve.evaluations import read_outcomes
 from germline.evolve.folders import write_changes
-from germline.store import Snapshot, Store, folders
+from germline.store import Manifest, Snapshot, Store, folders
+from germline.store.artifacts import UNLISTED
 
 
 def plan_files(candidate: Snapshot, folder: Path, *, force: bool) -> Writing:
@@ -69,14 +70,25 @@ def _write_generation(candidate: Snapshot, parent: Path) -> list[str]:
         results = folder / outcome.folder[outcome.folder.rindex("results") :]
         manifest = outcome.artifacts or {}
         store.artifacts.restore(manifest, results)
-        for name in (name for name, item in manifest.items() if "omitted" in item and item["size"]):
-            if not _copy(store.path / outcome.folder / name, results / name):
+        source = store.path / outcome.folder
+        for name in _only_on_disk(manifest, source):
+            if not _copy(source / name, results / name):
                 lost.append(f"{outcome.folder}/{name}")
     return lost
 
 
+def _only_on_disk(manifest: Manifest, results: Path) -> list[str]:
+    """The results that were too big for git, or too many. `*` stands for names that are gone."""
+    names = [name for name, item in manifest.items() if "omitted" in item and item["size"]]
+    if UNLISTED not in manifest:
+        return names
+    files = (path for path in results.rglob("*") if path.is_file() and not path.is_symlink())
+    unlisted = {str(path.relative_to(results)) for path in files} - manifest.keys()
+    return names + sorted(unlisted or "*")
+
+
 def _copy(source: Path, target: Path) -> bool:
-    """Copy a file that was too big for git, but never through a link."""
+    """Copy a file, but never through a link."""
     if source.resolve() != source or target.resolve() != target or not source.is_file():
         return False
     target.parent.mkdir(parents=True, exist_ok=True)

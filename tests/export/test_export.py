@@ -255,3 +255,42 @@ def test_a_bare_store_exports_modes_and_links(tmp_path):
     export(tmp_path / "run", files=tmp_path / "out", patch=tmp_path / "p", csv=tmp_path / "c")
     assert (tmp_path / "out/link").is_symlink() and (tmp_path / "out/go").stat().st_mode & 0o100
     assert b"new mode 100755" in (tmp_path / "p").read_bytes()
+
+
+BULKY = """\
+(args.results_dir / "big.bin").write_bytes(b"x" * (11 << 20))
+for n in range(1100 * (weights["w0"] == 1)):
+    (args.results_dir / f"frame-{n}").write_text(str(n))
+"""
+
+
+def test_results_that_git_lacks_come_from_the_disk_or_are_named(tmp_path, capsys):
+    run = tmp_path / "run"
+    with scripting.AskTell(make_task(tmp_path / "task", after=BULKY), results_dir=run) as search:
+        start = search.ask()
+        search.tell(start, {"main.py": start.files["main.py"].replace("0.0", "1.0", 1)})
+    export(run, folders=tmp_path / "all")
+    assert "neither" not in capsys.readouterr().err
+    for name in ("gen_0/results", "gen_1/results"):
+        assert files_in(tmp_path / "all" / name) == files_in(run / name)
+    assert (tmp_path / "all/gen_0/results/big.bin").stat().st_size == 11 << 20
+    assert len([*(tmp_path / "all/gen_1/results").glob("frame-*")]) == 1100
+
+    git(tmp_path, "clone", "-q", "--mirror", run, "mirror")
+    for rev in "01":
+        export(tmp_path / "mirror", rev, folders=tmp_path / "some")
+        complaint = capsys.readouterr().err
+        assert "neither git nor the disk" in complaint and f"gen_{rev}/results/" in complaint
+
+
+@pytest.mark.parametrize("force", [False, True])
+def test_folders_aimed_at_the_run_put_back_only_the_missing_ones(world, tmp_path, force):
+    run = shutil.copytree(world / "run", tmp_path / "run")
+    write_files(run, {"gen_2/results/metrics.json": b"The only copy"})
+    before = state(run)
+    (tmp_path / "alias").symlink_to(run)
+    export(run, folders=tmp_path / "alias", force=force)
+    after = state(run)
+    assert {path: after[path] for path in before} == before
+    assert {path.relative_to(run).parts[0] for path in after.keys() - before} == {"gen_0", "gen_1"}
+    assert (run / "gen_1/results/metrics.json").read_text() == '{"combined_score": 2}'
