@@ -17,8 +17,17 @@ from germline.evolve.run import Run
 
 
 @asynccontextmanager
-async def launch(config: Config, *, resuming: bool = False) -> AsyncIterator[Algorithm]:
-    """The algorithm, ready to be driven. All that can be checked is, before a folder is made."""
+async def launch(
+    config: Config, *, resuming: bool = False, scoring_only: bool = False
+) -> AsyncIterator[Algorithm]:
+    """The algorithm, ready to be driven. All that can be checked is, before a folder is made.
+
+    With `scoring_only` it has no workers, so it needs none of their keys and cannot be driven,
+    and the run's saved settings stay as they are.
+    """
+    if scoring_only:
+        models = config.models if config.benchmark or config.evaluator.models else []
+        config = config.model_copy(update={"models": models, "worker": None})
     parameters = dict(config.algorithm)
     algorithm_class = plugins.load("algorithm", str(parameters.pop("name")), config.task_dir)
     with naming_mistakes("algorithm"):
@@ -29,11 +38,11 @@ async def launch(config: Config, *, resuming: bool = False) -> AsyncIterator[Alg
         # The store is opened on this stack, so that it outlasts whatever still has calls to charge.
         storage = await stack.enter_async_context(AsyncExitStack())
         subject = (AgentTarget if config.benchmark else ProgramTarget)(config, host, stack)
-        workers = create_workers(config, host)
+        workers = [] if scoring_only else create_workers(config, host)
         for worker in workers:
             stack.push_async_callback(worker.aclose)
         _check_prices(config, host)
-        results_dir = config.results_dir or run_folder.new_results_dir(config)
+        results_dir = config.results_dir or storage.enter_context(run_folder.default_folder(config))
         config = subject.config.model_copy(update={"results_dir": results_dir})
         subject.config = config
         store = storage.enter_context(run_folder.open_run(config, _secrets(config, host)))
@@ -45,7 +54,8 @@ async def launch(config: Config, *, resuming: bool = False) -> AsyncIterator[Alg
             host.serve(run)
             target = await subject.target(run, start.with_scope(config.scope or {"*": "rw"}))
             algorithm = algorithm_class(run, target, workers, benchmark, parameters)
-            run_folder.save_config(store, config, resolved)
+            if not scoring_only:
+                run_folder.save_config(store, config, resolved)
             yield algorithm
         except GermlineError as error:
             error.args = (store.secrets.redact(str(error)),)

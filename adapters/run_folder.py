@@ -1,6 +1,7 @@
 """Opening the folder of a new or resumed run, with its log and its saved configuration."""
 
 import logging
+import shutil
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -20,7 +21,26 @@ from germline.store import Snapshot, Store
 log = logging.getLogger("germline")
 
 
-def new_results_dir(config: Config) -> Path:
+@contextmanager
+def default_folder(config: Config) -> Iterator[Path]:
+    """A new results folder. It goes again if the run is refused before it is driven."""
+    folder = _new_results_dir(config)
+    try:
+        yield folder
+    except Exception:
+        if not _was_driven(folder):
+            shutil.rmtree(folder, ignore_errors=True)
+        raise
+
+
+def _was_driven(folder: Path) -> bool:
+    if not Store.exists(folder):
+        return False
+    with Store.open(folder, read_only=True) as store:
+        return store.records.get("run", "progress") is not None
+
+
+def _new_results_dir(config: Config) -> Path:
     """A new timestamped folder under `results/`, which an enclosing repository ignores."""
     parent = Path("results").absolute()
     if not parent.exists():

@@ -1,10 +1,10 @@
 """`germline ablate`."""
 
-from pathlib import Path
+from germline.adapters.cli.commands import Run
 
 
 def main(
-    run: Path,
+    run: Run,
     rev: str = "best",
     /,
     *,

@@ -3,39 +3,20 @@
 import math
 import time
 from pathlib import Path
-from typing import Any, Self
 
 from germline.adapters.cli import running, terminal
 from germline.adapters.cli.commands import Options
 from germline.adapters.cli.progress import SECONDS_BETWEEN_LINES
+from germline.adapters.cli.signals import run_until_signalled
 from germline.adapters.cli.terminal import fields, printable, score
-from germline.adapters.config import Config, naming_mistakes
+from germline.adapters.config import naming_mistakes
+from germline.adapters.launch import launch
 from germline.evolve import ablation
 from germline.evolve.ablation.report import Finding, Report, Undone
-from germline.evolve.algorithm import Algorithm
 from germline.evolve.errors import SetupError
 from germline.evolve.text import first_line
 
 MAX_LINES_SHOWN = 3
-
-
-class _ScoringOnly(Config):
-    """A run's settings without what only proposes changes, and so without its keys."""
-
-    _saved: Config
-
-    @classmethod
-    def of(cls, saved: Config, workers: int | None) -> Self:
-        models = saved.models if saved.benchmark or saved.evaluator.models else []
-        changed = {"models": models, "worker": None, "workers": workers or saved.workers}
-        with naming_mistakes():
-            config = cls.model_validate(dict(saved) | changed)
-        config._saved = saved
-        return config
-
-    def document(self) -> dict[str, Any]:
-        """The run keeps its own settings."""
-        return self._saved.document()
 
 
 def settings(tolerance: str | None, **given: object) -> ablation.AblationSettings:
@@ -68,15 +49,18 @@ def ablate(
             of = f" of at most {limit:,.0f}" if math.isfinite(limit) else ""
             progress.say(f"{done:,}{of} evaluations")
 
-    async def work(algorithm: Algorithm) -> None:
-        winner = algorithm.run.store.get(rev)
-        progress.say(f"Undoing the changes in gen_{winner.generation}")
-        report = await ablation.ablate(algorithm, winner, settings, on_progress)
-        print(report.model_dump_json() if as_json else describe(report, algorithm.run.store.path))
+    async def work() -> None:
+        config = running.saved_config(run, task, Options(workers=workers))
+        async with launch(config, resuming=True, scoring_only=True) as algorithm:
+            store = algorithm.run.store
+            winner = store.get(rev)
+            if winner.generation:
+                progress.say(f"Undoing the changes in gen_{winner.generation}")
+            report = await ablation.ablate(algorithm, winner, settings, on_progress)
+            print(report.model_dump_json() if as_json else describe(report, store.path))
 
     with running.showing_progress() as progress:
-        saved = running.saved_config(run, task, Options())
-        running.work_on_run(_ScoringOnly.of(saved, workers), work, resuming=True)
+        run_until_signalled(work)
 
 
 def describe(report: Report, run: Path) -> str:
@@ -98,10 +82,12 @@ def describe(report: Report, run: Path) -> str:
         "Evaluations": f"{report.evaluations:,}{cost}",
         "Cut short": report.cut_short,
     }
-    folder = terminal.argument(run)
+    text, folder = "\n".join(rows) + f"\n\n{fields(summary)}", terminal.argument(run)
+    if not kept:
+        return f"{text}\n\nThe start does as well, within the tolerance: no change is needed."
     return (
-        "\n".join(rows) + f"\n\n{fields(summary)}\n\nTry next:\n"
-        f"  git -C {folder} diff gen_0 minimal\n  germline export {folder} minimal"
+        f"{text}\n\nTry next:\n"
+        f"  git -C {folder} diff gen_0 minimal\n  {terminal.program()} export {folder} minimal"
     )
 
 

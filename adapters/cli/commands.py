@@ -23,6 +23,20 @@ _LAZY_COMMANDS = {
 }
 
 
+def _not_a_folder_of_runs(_: object, folder: Path) -> None:
+    """`results` is easily taken for the run that it holds."""
+    from germline.adapters.cli import terminal
+    from germline.evolve.errors import SetupError
+    from germline.store import Store
+
+    if not Store.exists(folder) and (runs := [*filter(Store.exists, folder.glob("[!.]*/"))]):
+        latest = terminal.argument(max(runs, key=lambda run: run.stat().st_mtime))
+        raise SetupError(f"{folder} is not a run, but it holds some. The latest is {latest}")
+
+
+Run = Annotated[Path, Parameter(validator=_not_a_folder_of_runs)]
+
+
 @Parameter(name="*")
 @dataclass(frozen=True)
 class Options:
@@ -56,7 +70,7 @@ def run(
     origin: Annotated[str | None, Parameter(name="--from")] = None,
     options: Options | None = None,
 ) -> None:
-    """Evolve a task. The same command on the same folder carries on.
+    """Evolve a task. With the same --results-dir again, it carries on.
 
     Parameters
     ----------
@@ -75,7 +89,7 @@ def run(
 
 
 @app.command(sort_key=1)
-def resume(run: Path, /, *, task: str | None = None, options: Options | None = None) -> None:
+def resume(run: Run, /, *, task: str | None = None, options: Options | None = None) -> None:
     """Carry on a stopped run, under its own settings or changed ones.
 
     Parameters
@@ -91,7 +105,7 @@ def resume(run: Path, /, *, task: str | None = None, options: Options | None = N
 
 
 @app.command(sort_key=2)
-def status(run: Path, /, *, json: bool = False) -> None:
+def status(run: Run, /, *, json: bool = False) -> None:
     """Show how far a live or stopped run has come.
 
     Parameters
@@ -107,7 +121,7 @@ def status(run: Path, /, *, json: bool = False) -> None:
 
 
 @app.command(sort_key=3)
-def candidates(run: Path, /, *, json: bool = False) -> None:
+def candidates(run: Run, /, *, json: bool = False) -> None:
     """List every candidate, oldest first.
 
     Parameters
@@ -123,7 +137,7 @@ def candidates(run: Path, /, *, json: bool = False) -> None:
 
 
 @app.command(sort_key=4)
-def show(run: Path, rev: str = "best", /, *, prompts: bool = False) -> None:
+def show(run: Run, rev: str = "best", /, *, prompts: bool = False) -> None:
     """Show one candidate: its origin, its outcomes and its change.
 
     Parameters
@@ -142,7 +156,7 @@ def show(run: Path, rev: str = "best", /, *, prompts: bool = False) -> None:
 
 @app.command(sort_key=5)
 def reevaluate(
-    run: Path, /, *revs: str, task: str | None = None, options: Options | None = None
+    run: Run, /, *revs: str, task: str | None = None, options: Options | None = None
 ) -> None:
     """Score the population, or the named candidates, again.
 
@@ -162,3 +176,4 @@ def reevaluate(
 
 for position, (name, summary) in enumerate(_LAZY_COMMANDS.items(), start=6):
     app.command(f"germline.adapters.cli.{name}:main", name=name, help=summary, sort_key=position)
+app.register_install_completion_command(help="Set up tab completion in your shell.")

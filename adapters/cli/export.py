@@ -6,11 +6,13 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
+from germline.adapters.cli.commands import Run
+
 Stream = Annotated[Path | None, Parameter(allow_leading_hyphen=True)]
 
 
 def main(
-    run: Path,
+    run: Run,
     rev: str | None = None,
     /,
     *,
@@ -61,8 +63,9 @@ def main(
         raise SetupError("--repo is for a --branch or a --patch")
     if repo is not None and not repo.is_dir():
         raise SetupError(f"--repo names {repo}, which is not a folder")
-    if patch and csv and patch.resolve() == csv.resolve():
-        raise SetupError("--patch and --csv need a destination each")
+    places = [each.resolve() for each in (files, patch, folders, csv) if each]
+    if len(set(places)) < len(places):
+        raise SetupError("--files, --patch, --folders and --csv need a destination each")
     with Store.open(run, read_only=True) as store:
         candidate = store.get(rev or "best")
         number = candidate.generation or 0

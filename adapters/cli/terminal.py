@@ -1,5 +1,6 @@
 """Text for a terminal."""
 
+import os
 import re
 import shlex
 from collections.abc import Mapping
@@ -32,6 +33,11 @@ def dollars(amount: float) -> str:
 def argument(path: Path) -> str:
     """A path as one would type it from here."""
     return shlex.quote(str(path.relative_to(Path.cwd()) if Path.cwd() in path.parents else path))
+
+
+def program() -> str:
+    """This program as one would type it. `uv run` puts it on the path only while it runs."""
+    return "uv run germline" if "UV_RUN_RECURSION_DEPTH" in os.environ else "germline"
 
 
 def fields(rows: Mapping[str, object]) -> str:

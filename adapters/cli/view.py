@@ -11,12 +11,13 @@ from typing import Annotated
 from cyclopts import Parameter, validators
 
 from germline.adapters.cli import terminal
+from germline.adapters.cli.commands import Run
 from germline.evolve.errors import SetupError
 from germline.store import Store
 
 
 def main(
-    run: Path,
+    run: Run,
     /,
     *,
     out: Path | None = None,
