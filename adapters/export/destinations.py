@@ -29,10 +29,12 @@ def plan_file(store: Store, path: Path, content: bytes, *, force: bool) -> Calla
         return lambda: sys.stdout.buffer.writelines([content])
     _check_place(store, path)
     _check_free(path, force=force)
+    # Even `force` must not replace what another form of the same export writes.
+    mode = "wb" if os.path.lexists(path) else "xb"
 
     def write() -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
-        with path.open("wb" if force else "xb") as file:
+        with path.open(mode) as file:
             file.write(content)
 
     return write

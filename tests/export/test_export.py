@@ -189,6 +189,14 @@ def test_files_overwrite_nothing_unasked(world, tmp_path, monkeypatch, capsys):
             export(world / "run", files=folder, force=True)
 
 
+def test_one_form_never_overwrites_another(world, tmp_path):
+    with pytest.raises(SetupError, match="a destination each"):
+        export(world / "run", files=tmp_path / "out", patch=tmp_path / "out")
+    with pytest.raises(FileExistsError):
+        export(world / "run", files=tmp_path, csv=tmp_path / "src/fast.py", force=True)
+    assert (tmp_path / "src/fast.py").read_bytes() == CHANGES["src/fast.py"]
+
+
 def test_pruned_folders_come_back_with_their_results(world, tmp_path):
     assert not [*(world / "run").glob("gen_*")]
     git(tmp_path, "clone", "-q", "--mirror", world / "run", "mirror")
