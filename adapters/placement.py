@@ -2,7 +2,7 @@
 
 import os
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 from pydantic import (
     Field,
@@ -13,6 +13,7 @@ from pydantic import (
     model_validator,
 )
 
+from germline.adapters.evaluation.config import EvaluatorConfig
 from germline.adapters.models.config import check_url
 from germline.evolve.errors import SetupError
 from germline.evolve.schema import Settings
@@ -64,6 +65,8 @@ class Placement(Settings):
     evaluator_function: str = "main"
     outage_seconds: PositiveFloat = 600
     """How long a job waits for a service or a scheduler that is gone, before the run stops."""
+    if TYPE_CHECKING:  # `Config` has the field.
+        evaluator: EvaluatorConfig
 
     @field_validator("executor", mode="before")
     @classmethod
@@ -104,4 +107,6 @@ class Placement(Settings):
             document.pop("workers", None)
         if "executor" not in self.model_fields_set:
             document.pop("executor", None)
+        if self.use_eval_service and "timeout" not in self.evaluator.model_fields_set:
+            document.get("evaluator", {}).pop("timeout", None)
         return document

@@ -1,5 +1,6 @@
 """A program as the target: finding its start and its evaluator, and making `gen_0`."""
 
+import ast
 import logging
 import subprocess
 from pathlib import Path
@@ -18,16 +19,38 @@ def with_conventions(config: Config) -> Config:
     """Fill in what the task folder's layout implies."""
     folder, evaluator = config.task_dir, config.evaluator
     if evaluator.script is None and evaluator.command is None:
-        if not (folder / "evaluate.py").is_file():
+        if (folder / "evaluate.py").is_file():
+            evaluator = evaluator.model_copy(update={"script": folder / "evaluate.py"})
+        elif not config.use_eval_service:
             raise SetupError(
                 f"{folder} is not a task: it has no evaluate.py, and no germline.yaml that sets "
                 "evaluator.script or evaluator.command"
             )
-        evaluator = evaluator.model_copy(update={"script": folder / "evaluate.py"})
+    runs_as_script = evaluator.format == "germline" and not evaluator.function
+    if runs_as_script and evaluator.script and _only_defines_main(evaluator.script):
+        evaluator = evaluator.model_copy(update={"function": "main"})
     start = _find_start(config)
     if evaluator.origin is None and start.is_dir():
         evaluator = evaluator.model_copy(update={"origin": start})
     return config.model_copy(update={"evaluator": evaluator, "start": start})
+
+
+def _only_defines_main(script: Path) -> bool:
+    """Run as a script, such a file would do nothing."""
+    try:
+        module = ast.parse(script.read_bytes())
+    except (OSError, SyntaxError, ValueError):
+        return False
+    defined = any(
+        isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef)
+        and node.name == "main"
+        and not node.decorator_list
+        and "program_path" in [each.arg for each in node.args.args + node.args.kwonlyargs]
+        for node in module.body
+    )
+    return defined and not any(
+        isinstance(node, ast.Name) and node.id == "main" for node in ast.walk(module)
+    )
 
 
 def _find_start(config: Config) -> Path:

@@ -1,6 +1,7 @@
 """What the service and Dask have in common: another machine, which may go away."""
 
 import asyncio
+import json
 import logging
 import os
 import time
@@ -12,6 +13,8 @@ from typing import Any, TypeVar
 from germline.adapters.sandbox.config import SandboxConfig
 from germline.adapters.sandbox.environment import SECRET_NAME
 from germline.evolve.errors import GermlineError, SetupError
+from germline.evolve.results import Trajectory
+from germline.store import Secrets
 
 log = logging.getLogger("germline")
 
@@ -65,3 +68,11 @@ def block_on(question: Coroutine[Any, Any, T]) -> T:
 def passed_secrets(sandbox: SandboxConfig) -> list[str]:
     """Those of this machine's that evaluations are given, which the driver cannot know."""
     return [os.environ.get(name, "") for name in sandbox.env if SECRET_NAME.search(name)]
+
+
+def redacted(outcome: Trajectory, secrets: Secrets) -> Trajectory:
+    """An outcome as it may leave this machine, whose secrets the other cannot take out."""
+    if not secrets:
+        return outcome
+    document = json.loads(secrets.to_json(outcome.model_dump(mode="json", exclude={"task"})))
+    return Trajectory.model_validate(document | {"task": outcome.task})

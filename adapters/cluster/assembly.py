@@ -61,6 +61,7 @@ def for_programs(
         evaluator=evaluator.model_dump(mode="json"),
         start_paths=list(start_paths),
         one_gpu_each=dask.resources.get("GPU") == 1,
+        same_machine=not dask.scheduler,
     )
     return DaskExecutor(
         _cluster(config, slots, processes),

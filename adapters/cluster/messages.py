@@ -37,6 +37,8 @@ class ProgramRecipe(Recipe):
     evaluator: dict[str, Any]
     start_paths: list[Path]
     one_gpu_each: bool
+    same_machine: bool
+    """Whether the workers are the run's own, which have the task whatever is added to it."""
 
 
 class AgentRecipe(Recipe):

@@ -22,7 +22,7 @@ from germline.adapters.evaluation.config import EvaluatorConfig
 from germline.adapters.evaluation.fingerprint import fingerprint
 from germline.adapters.evaluation.pool import LocalPool
 from germline.adapters.evaluation.task_files import task_files
-from germline.adapters.remote import passed_secrets
+from germline.adapters.remote import passed_secrets, redacted
 from germline.adapters.sandbox.config import SandboxConfig
 from germline.evolve.errors import SetupError
 from germline.evolve.executor import Job
@@ -67,19 +67,21 @@ class Site:
         if self._runner is None:
             return Lacking(task_copy=True)
         folder = self._store.working_dir / "results" / os.urandom(8).hex()
+        secrets, files = self._store.secrets, None
         try:
             outcome = await self._runner(Job(snapshot, folder, assignment.task, assignment.sample))
-            files = await asyncio.to_thread(archives.pack, folder) if folder.is_dir() else None
+            if folder.is_dir():
+                files = await asyncio.to_thread(archives.pack, folder, secrets.redact_bytes)
         finally:
             folders.remove(folder)
-        return Done(outcome, files)
+        return Done(redacted(outcome, secrets), files)
 
     async def _build(self, assignment: Assignment, snapshot: Snapshot) -> Runner | None:
         recipe = assignment.recipe
         if isinstance(recipe, AgentRecipe):
             return await self._agent(recipe, snapshot)
         assert isinstance(recipe, ProgramRecipe)
-        if not await asyncio.to_thread(self._has_task, recipe):
+        if not (recipe.same_machine or await asyncio.to_thread(self._has_task, recipe)):
             if assignment.task_copy is None:
                 return None
             recipe = task_copy.install(assignment.task_copy, recipe, self._folder / "copy")

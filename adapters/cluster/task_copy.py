@@ -36,7 +36,7 @@ def install(copy: TaskCopy, recipe: ProgramRecipe, folder: Path) -> ProgramRecip
     archives.unpack(copy.archive, folder)
     (folder / "task").mkdir(exist_ok=True)
     moves = {_quoted(old): _quoted(str(folder / new)) for old, new in copy.places.items()}
-    paths = re.compile(f"(?:{'|'.join(map(re.escape, moves))})(?![\\w.-])")
+    paths = re.compile(f"(?<![\\w.-])(?:{'|'.join(map(re.escape, moves))})(?![\\w.-])")
     settings = recipe.model_dump(mode="json", include={"task_dir", "evaluator", "start_paths"})
     moved = json.loads(paths.sub(lambda match: moves[match[0]], json.dumps(settings)))
     moved["evaluator"]["python"] = recipe.evaluator["python"]  # Environments are never copied.

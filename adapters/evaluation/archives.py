@@ -3,7 +3,7 @@
 import io
 import tarfile
 import zlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from germline.adapters.evaluation import results_folder
@@ -14,20 +14,19 @@ MAX_BYTES = 2 << 30
 _GZIP = 31
 
 
-def pack(folder: Path) -> bytes:
+def pack(folder: Path, redact: Callable[[bytes], bytes] = bytes) -> bytes:
     """The plain files of a folder that has been tidied, as a gzipped tar."""
     plain = (path for path in folder.rglob("*") if path.is_file() and not path.is_symlink())
-    return pack_files({str(path.relative_to(folder)): path for path in plain})
+    return pack_files({str(path.relative_to(folder)): path for path in plain}, redact)
 
 
-def pack_files(paths: Mapping[str, Path]) -> bytes:
+def pack_files(paths: Mapping[str, Path], redact: Callable[[bytes], bytes] = bytes) -> bytes:
     buffer = io.BytesIO()
     with tarfile.open(fileobj=buffer, mode="w") as archive:
         for name, path in sorted(paths.items()):
-            member, status = tarfile.TarInfo(name), path.stat()
-            member.size, member.mode = status.st_size, status.st_mode & 0o777
-            with path.open("rb") as file:
-                archive.addfile(member, file)
+            member, content = tarfile.TarInfo(name), redact(path.read_bytes())
+            member.size, member.mode = len(content), path.stat().st_mode & 0o777
+            archive.addfile(member, io.BytesIO(content))
     return zlib.compress(buffer.getbuffer(), level=1, wbits=_GZIP)
 
 

@@ -29,17 +29,20 @@ def main(script: str, function: str, args: str, program_path: str, results_dir: 
         import asyncio
 
         returned = asyncio.run(returned)
-    if isinstance(returned, dict) and not os.path.exists(f"{results_dir}/metrics.json"):
+    if isinstance(returned, dict):
         metrics = dict(returned)
-        verdict = {"correct": metrics.pop("correct", True), "error": metrics.pop("error", None)}
-        _write(f"{results_dir}/metrics.json", metrics)
-        if not os.path.exists(f"{results_dir}/correct.json"):
-            _write(f"{results_dir}/correct.json", verdict)
+        correct = metrics.pop("correct", True)
+        # Of a correct program, `error` is a metric like any other.
+        is_metric = correct and metrics.get("error") is not None
+        verdict = {"correct": correct, "error": None if is_metric else metrics.pop("error", None)}
+        _write_if_absent(f"{results_dir}/metrics.json", metrics)
+        _write_if_absent(f"{results_dir}/correct.json", verdict)
 
 
-def _write(path: str, document: dict[str, Any]) -> None:
-    with open(path, "w", encoding="utf-8") as file:
-        json.dump(document, file, default=_plain)
+def _write_if_absent(path: str, document: dict[str, Any]) -> None:
+    if not os.path.exists(path):
+        with open(path, "w", encoding="utf-8") as file:
+            json.dump(document, file, default=_plain)
 
 
 def _plain(value: Any) -> Any:

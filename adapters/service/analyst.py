@@ -75,7 +75,9 @@ class Analyst:
     def observe(self, order: Order, outcome: Trajectory) -> list[Entry]:
         """The records that take in a new candidate. Write them, then call `consider`."""
         run = order.run.id
-        if order.generation is None or self._row(run, order.generation):
+        if order.generation is None:
+            return []
+        if (known := self._row(run, order.generation)) and known.fingerprint == order.fingerprint:
             return []
         prefixes = tuple(f"{name}." for name in evaluators_in(self._work(run)))
         added = {key: value for key, value in outcome.metrics.items() if key.startswith(prefixes)}

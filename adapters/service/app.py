@@ -51,10 +51,10 @@ def make_app(jobs: Jobs) -> FastAPI:
         ),
     )
 
-    @app.get(f"{API}/evaluators")
+    @app.get(f"{API}/evaluators", responses=_problems(409))
     async def evaluators() -> list[Offer]:
-        """The primary evaluators that a job can choose from."""
-        return jobs.offers
+        """The primary evaluators that a job can choose from, as their files are now."""
+        return [await each.present_offer() for each in jobs.evaluators]
 
     @app.post(f"{API}/objects", status_code=204, responses=_problems(400, 409))
     async def objects(upload: Upload) -> None:

@@ -47,6 +47,10 @@ class Forgotten(MachineryError):
     """The service has no such job, or no longer has its files."""
 
 
+class _TooLarge(SetupError):
+    """The request is larger than the service takes."""
+
+
 class _Lacking(SetupError):
     def __init__(self, problem: Problem) -> None:
         super().__init__(problem.detail)
@@ -90,9 +94,15 @@ class Client:
 
     async def order(self, order: Order, snapshot: Snapshot) -> Report:
         """Have a job accepted, and send as much of its snapshot as that takes."""
+        try:
+            return await self._order(order, snapshot, _BATCH_OBJECTS)
+        except _TooLarge:
+            return await self._order(order, snapshot, 1)
+
+    async def _order(self, order: Order, snapshot: Snapshot, at_once: int) -> Report:
         objects, asked_for = added_objects(snapshot), set[str]()
         while True:
-            batches = _batches(objects)
+            batches = _batches(objects, at_once)
             last = next(batches)
             for following in batches:
                 await self._ask("POST", "/objects", last.model_dump())
@@ -148,7 +158,11 @@ class Client:
             problem = Problem(detail=f"status {status}, which is not how `germline serve` answers")
         if problem.missing:
             raise _Lacking(problem)
-        kinds = {429: Busy, 404: Forgotten if path.startswith("/jobs/") else SetupError}
+        kinds = {
+            413: _TooLarge,
+            429: Busy,
+            404: Forgotten if path.startswith("/jobs/") else SetupError,
+        }
         kind = Unreachable if status >= 500 else kinds.get(status, SetupError)
         raise kind(f"the service at {self.url} says: {problem.detail:.1000}")
 
@@ -159,12 +173,12 @@ class Client:
             raise SetupError(f"{self.url} does not answer as `germline serve` does") from None
 
 
-def _batches(objects: Iterable[GitObject]) -> Iterator[Upload]:
+def _batches(objects: Iterable[GitObject], at_once: int) -> Iterator[Upload]:
     """At least one, even if it is empty."""
     batch: list[WireObject] = []
     size = 0
     for each in objects:
-        if batch and (len(batch) == _BATCH_OBJECTS or size + len(each.content) > _BATCH_BYTES):
+        if batch and (len(batch) == at_once or size + len(each.content) > _BATCH_BYTES):
             yield Upload(objects=batch)
             batch, size = [], 0
         batch.append(WireObject.of(each))

@@ -34,21 +34,25 @@ def notifying(store: Store, config: "Config", inner: Executor) -> Executor:
 def on_service(store: Store, config: "Config", evaluator: EvaluatorConfig) -> Executor:
     client = _client(store, config)
     offers = block_on(_greet(client, min(GREETING_SECONDS, config.outage_seconds)))
-    offer = choose(offers, config.evaluator_module, config.evaluator_function)
+    function = config.evaluator_function
+    if function == "main":
+        function = evaluator.function or function
+    offer = choose(offers, config.evaluator_module, function)
     for name, ours in shared_settings(evaluator).items():
         if ours and ours != (theirs := offer.settings.get(name)):
             raise SetupError(
                 f"evaluator.{name} is {ours!r} for this run but {theirs!r} on the service; "
                 f"start the service with the same, as --set evaluator.{name}=..."
             )
-    if offer.timeout < evaluator.timeout:
+    timeout = evaluator.timeout if "timeout" in evaluator.model_fields_set else offer.timeout
+    if offer.timeout < timeout:
         log.warning("The service ends an evaluation after %g s.", offer.timeout)
     return ServiceExecutor(
         client,
         _identity(store, config),
         offer,
         slots=config.chosen_workers or offer.slots,
-        timeout=min(offer.timeout, evaluator.timeout),
+        timeout=min(offer.timeout, timeout),
         outage_seconds=config.outage_seconds,
     )
 

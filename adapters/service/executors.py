@@ -11,7 +11,7 @@ from contextlib import AsyncExitStack
 from typing import Self
 
 from germline.adapters.evaluation import archives, results_folder
-from germline.adapters.remote import Outage
+from germline.adapters.remote import Outage, redacted
 from germline.adapters.service.client import Busy, Client, Forgotten, Unreachable
 from germline.adapters.service.history import observation
 from germline.adapters.service.protocol import MAX_TEXT, Analysis, Offer, Order, RunInfo
@@ -65,6 +65,7 @@ class _Advised(Executor):
             "parents": [parent.generation for parent in snapshot.parents[:16]],
             "subject": clip(snapshot.message.encode(errors="replace").decode(), MAX_TEXT),
             "sample": job.sample,
+            "fingerprint": self.fingerprint,
         }
         return Order.model_validate(fields | details)
 
@@ -93,7 +94,6 @@ class ServiceExecutor(_Advised):
             _ticket(job),
             evaluator_module=self._offer.module,
             evaluator_function=self._offer.function,
-            fingerprint=self.fingerprint,
             timeout=self.timeout,
         )
         try:
@@ -144,8 +144,7 @@ class Notifying(_Advised):
 
     async def run(self, job: Job) -> Trajectory:
         outcome = await self._inner.run(job)
-        redact = job.snapshot.store.secrets.to_json
-        seen = json.loads(redact(observation(outcome).model_dump()))
+        seen = observation(redacted(outcome, job.snapshot.store.secrets))
         self._untold.append((self._order(job, secrets.token_hex(16), outcome=seen), job.snapshot))
         self._idle.clear()
         self._stirred.set()

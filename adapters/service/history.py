@@ -22,20 +22,21 @@ def observation(outcome: Trajectory) -> Observation:
 
 
 class Row(BaseModel):
-    """One candidate, by its first outcome."""
+    """One candidate, by its first outcome under the latest evaluator that has scored it."""
 
     generation: int
     snapshot: str
     parents: list[int]
     subject: str
     outcome: Observation
+    fingerprint: str | None = None
     added: dict[str, Any] = {}
     """The figures of the agent's evaluators."""
 
     @classmethod
     def of(cls, order: Order, outcome: Observation, added: dict[str, Any]) -> "Row":
-        known = order.model_dump(include={"generation", "snapshot", "parents", "subject"})
-        return cls(**known, outcome=outcome, added=added)
+        known = {"generation", "snapshot", "parents", "subject", "fingerprint"}
+        return cls(**order.model_dump(include=known), outcome=outcome, added=added)
 
 
 def row_key(run: str, generation: int) -> str:
@@ -55,7 +56,8 @@ class Standing(BaseModel):
 
     def after(self, row: Row, run: RunInfo) -> "Standing":
         changes: dict[str, Any] = {"run": run, "candidates": self.candidates + 1}
-        score, record = row.outcome.score, self.best.outcome.score if self.best else None
+        score, best = row.outcome.score, self.best
+        record = best.outcome.score if best and best.fingerprint == row.fingerprint else None
         if row.outcome.status == "ok" and score is not None:
             if record is None or (score < record if run.minimize else score > record):
                 changes |= {"best": row, "improved_at": self.candidates + 1}

@@ -8,11 +8,12 @@ from dataclasses import dataclass, field
 from typing import Self
 
 from germline.adapters.evaluation import archives
-from germline.adapters.evaluation.pool import LocalPool
+from germline.adapters.remote import redacted
 from germline.adapters.service.analyst import Analyst
 from germline.adapters.service.ledger import Ledger
+from germline.adapters.service.offered import Offered
 from germline.adapters.service.offers import choose
-from germline.adapters.service.protocol import Notice, Offer, Order, Report, State
+from germline.adapters.service.protocol import Notice, Order, Report, State
 from germline.evolve.errors import GermlineError, SetupError
 from germline.evolve.executor import Job
 from germline.evolve.results import Trajectory
@@ -39,15 +40,15 @@ class Jobs:
         self,
         store: Store,
         ledger: Ledger,
-        pools: Sequence[tuple[Offer, LocalPool]],
+        evaluators: Sequence[Offered],
         analyst: Analyst,
         queue: int,
     ) -> None:
         self.ledger, self.analyst = ledger, analyst
-        self.offers = [offer for offer, _ in pools]
-        self._pools = [pool for _, pool in pools]
+        self.evaluators = evaluators
+        self._secrets = store.secrets
         self._scratch = store.working_dir / "results"
-        slots = min(pool.slots for pool in self._pools)
+        slots = min(each.offer.slots for each in evaluators)
         self._slots, self._room = asyncio.Semaphore(slots), slots + queue
         self._open: dict[str, _Open] = {}
 
@@ -70,7 +71,7 @@ class Jobs:
         if known and (known.is_open or self._is_complete(known)):
             return known
         if notice.outcome is None:
-            self._pool(notice)
+            self._evaluator(notice)
         if len(self._open) >= self._room:
             raise QueueFull
         self._start(self.ledger.admit(notice))
@@ -102,14 +103,12 @@ class Jobs:
         has_files = not report.results or report.files or self.ledger.archive(report.job_id)
         return report.status == "done" and bool(has_files)
 
-    def _pool(self, order: Order) -> LocalPool:
-        offer = choose(self.offers, order.evaluator_module, order.evaluator_function)
-        if order.fingerprint not in (None, offer.fingerprint):
-            raise SetupError(
-                f"the service's evaluator {offer.module} has changed since the run began; "
-                "`germline resume` scores the population again and carries on"
-            )
-        return self._pools[self.offers.index(offer)]
+    def _evaluator(self, order: Order) -> Offered:
+        offers = [each.offer for each in self.evaluators]
+        offer = choose(offers, order.evaluator_module, order.evaluator_function)
+        evaluator = self.evaluators[offers.index(offer)]
+        evaluator.check(order)
+        return evaluator
 
     def _start(self, order: Order) -> None:
         job_id = order.job_id
@@ -142,12 +141,13 @@ class Jobs:
                 folder.mkdir(parents=True)
             else:
                 job = Job(snapshot, folder, sample=order.sample)
-                outcome = await self._pool(order).run(job, timeout=order.timeout)
+                outcome = await self._evaluator(order).run(job, order.timeout)
             measured = await self.analyst.measure(order, snapshot, outcome, folder)
             if not order.outcome:
                 # What this gateway has seen, the run's budget has not.
-                report.results = measured.model_copy(update={"usage_charged": False})
-                archive = await asyncio.to_thread(archives.pack, folder)
+                uncharged = measured.model_copy(update={"usage_charged": False})
+                report.results = redacted(uncharged, self._secrets)
+                archive = await asyncio.to_thread(archives.pack, folder, self._secrets.redact_bytes)
         finally:
             folders.remove(folder)
         report = self.ledger.close(report, archive, *self.analyst.observe(order, measured))

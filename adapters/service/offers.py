@@ -22,8 +22,10 @@ def choose(offers: Sequence[Offer], module: str | None, function: str) -> Offer:
         found = list(offers)
     if len(found) != 1:
         known = ", ".join(f"{each.module}:{each.function}" for each in offers)
-        wanted = f"has no evaluator {name}:{function}"[:200] if name else "needs an evaluator named"
+        wanted = f"{name or '*'}:{function}"[:200]
         raise SetupError(
-            f"the service {wanted}; set evaluator_module and evaluator_function to one of: {known}"
+            f"the service has {'more than one' if found else 'no'} evaluator {wanted}; set "
+            f"evaluator_module and evaluator_function to one of: {known}. Others are added with "
+            "`germline serve --primary-evaluator SCRIPT:FUNCTION`"
         )
     return found[0]

@@ -82,15 +82,15 @@ class Order(Request):
     evaluator_module: Text | None = None
     evaluator_function: Text = "main"
     fingerprint: Name | None = None
-    """If given, the job is refused unless the evaluator still has this one."""
+    """The evaluator's. An evaluation is refused if the service has restarted with another."""
     timeout: Annotated[FiniteFloat, Field(gt=0)] | None = None
-    """In seconds. It can only shorten the service's own."""
+    """In seconds. The job is refused if the service's own is shorter."""
     outcome: Observation | None = None
     """Given by a driver that has evaluated the snapshot itself."""
 
     @property
     def job_id(self) -> str:
-        chosen = (self.evaluator_module, self.evaluator_function, self.fingerprint)
+        chosen = (self.evaluator_module, self.evaluator_function, self.fingerprint, self.timeout)
         return hashlib.sha256(
             ascii((self.run.id, self.key, self.snapshot, self.sample, *chosen)).encode()
         ).hexdigest()[:32]

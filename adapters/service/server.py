@@ -11,7 +11,6 @@ from pathlib import Path
 import uvicorn
 
 from germline.adapters.agents.llm import Llm
-from germline.adapters.evaluation.pool import LocalPool
 from germline.adapters.models.client import Model, connect
 from germline.adapters.models.gateway import Gateway
 from germline.adapters.remote import passed_secrets
@@ -22,7 +21,7 @@ from germline.adapters.service.guard import Guard, service_token
 from germline.adapters.service.instruments import Instruments
 from germline.adapters.service.jobs import Jobs
 from germline.adapters.service.ledger import Ledger
-from germline.adapters.service.offers import shared_settings
+from germline.adapters.service.offered import Offered
 from germline.adapters.service.protocol import TOKEN_VARIABLE, Offer
 from germline.adapters.service.settings import Primary, ServiceSettings
 from germline.evolve.errors import SetupError
@@ -46,10 +45,11 @@ async def serve(
         models = [connect(config.with_model_defaults(each)) for each in config.models]
         for model in models:
             stack.push_async_callback(model.aclose)
-        for secret in [token, *(secret for model in models for secret in model.secrets)]:
+        passed = [secret for each in primaries for secret in passed_secrets(each.config.sandbox)]
+        for secret in [token, *passed, *(secret for model in models for secret in model.secrets)]:
             store.secrets.add(secret)
         jobs = await _start_jobs(store, primaries, settings, models, stack)
-        _greet(listener, store.path / "token", jobs.offers)
+        _greet(listener, store.path / "token", [each.offer for each in jobs.evaluators])
         guarded = Guard(make_app(jobs), token, settings.limits.request_mb)
         await _Server(guarded).serve([listener])
 
@@ -77,39 +77,13 @@ async def _start_jobs(
                 concurrency=config.concurrency,
             )
         )
-    pools = [_offer(each, store, gateway) for each in primaries]
-    for _, pool in pools:
-        await enter(pool)
+    evaluators = [await enter(Offered(each, store, gateway)) for each in primaries]
     ledger = Ledger(store, settings.limits.archives_mb)
     instruments = Instruments(store, config, settings.analysis.timeout)
     await enter(instruments.sandbox)
     worker = Llm(models[0]) if models else None
     analyst = await enter(Analyst(store, ledger, settings.analysis, instruments, worker))
-    return await enter(Jobs(store, ledger, pools, analyst, settings.limits.queue))
-
-
-def _offer(primary: Primary, store: Store, gateway: Gateway | None) -> tuple[Offer, LocalPool]:
-    config = primary.config
-    for secret in passed_secrets(config.sandbox):
-        store.secrets.add(secret)
-    pool = LocalPool(
-        config.evaluator,
-        config.sandbox,
-        task_dir=config.task_dir,
-        workers=config.workers,
-        run_dir=store.path,
-        start_paths=primary.start_paths,
-        gateway=gateway,
-    )
-    offer = Offer(
-        module=primary.module,
-        function=primary.function,
-        fingerprint=pool.fingerprint,
-        timeout=pool.timeout,
-        slots=pool.slots,
-        settings=shared_settings(config.evaluator),
-    )
-    return offer, pool
+    return await enter(Jobs(store, ledger, evaluators, analyst, settings.limits.queue))
 
 
 def _listen(host: str, port: int) -> socket.socket:

@@ -1,15 +1,16 @@
 """How the service is set up."""
 
-import ast
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 
 from germline.adapters import programs, tasks
 from germline.adapters.config import Config, naming_mistakes
+from germline.adapters.evaluation.config import EvaluatorConfig
 from germline.adapters.layers import assigned
 from germline.evolve.errors import SetupError
 from germline.evolve.schema import Settings
@@ -81,12 +82,12 @@ def _primary(named: str, task: str | None, overrides: tasks.Overrides) -> Primar
     script = Path(path).expanduser().absolute()
     if named and not script.is_file():
         raise SetupError(f"--primary-evaluator names {path}, which is not a file")
-    settings = tasks.task_settings(task or script.parent)
+    settings = tasks.task_settings(task or script.parent) | {"use_eval_service": False}
     if not overrides.models:  # The task's own are for its runs: analysis spends only when asked.
         settings = settings | {"models": []}
     if named:
-        function = function or ("main" if _only_defines_main(script) else "")
-        chosen = {"script": str(script), "command": None, "function": function or None}
+        called = function or _function_for(script, settings)
+        chosen = {"script": str(script), "command": None, "function": called}
         settings = assigned(settings, "evaluator", chosen)
     config = programs.with_conventions(_with_any_start(tasks.configure(settings, overrides)))
     program, start_paths = _start(config)
@@ -99,21 +100,12 @@ def _primary(named: str, task: str | None, overrides: tasks.Overrides) -> Primar
     )
 
 
-def _only_defines_main(script: Path) -> bool:
-    """Run as a script, such a file would do nothing."""
-    try:
-        module = ast.parse(script.read_bytes())
-    except (SyntaxError, ValueError):
-        return False
-    defined = any(
-        isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef)
-        and node.name == "main"
-        and not node.decorator_list
-        for node in module.body
-    )
-    return defined and not any(
-        isinstance(node, ast.Name) and node.id == "main" for node in ast.walk(module)
-    )
+def _function_for(script: Path, settings: Mapping[str, Any]) -> str | None:
+    """The task's `evaluator.function`, if this is the script that it belongs to."""
+    with naming_mistakes("evaluator"):
+        evaluator = EvaluatorConfig.model_validate(settings.get("evaluator") or {})
+    own = Path(settings["task_dir"], evaluator.script or "evaluate.py")
+    return evaluator.function if own.resolve() == script.resolve() else None
 
 
 def _with_any_start(config: Config) -> Config:

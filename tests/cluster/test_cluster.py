@@ -22,9 +22,8 @@ def cluster(tmp_path_factory):
     cert, key = folder / "cert.pem", folder / "key.pem"
     tls = [f"--tls-ca-file={cert}", f"--tls-cert={cert}", f"--tls-key={key}"]
     workers = ["--nthreads=2 --resources=GPU=2", "--nthreads=1"]
-    with Cluster(
-        folder / "dask", *workers, tls=tls, env={"CUDA_VISIBLE_DEVICES": "4,5"}
-    ) as cluster:
+    env = {"CUDA_VISIBLE_DEVICES": "4,5", "DATA_KEY": "known-only-to-the-workers"}
+    with Cluster(folder / "dask", *workers, tls=tls, env=env) as cluster:
         cluster.settings["dask.tls"] = {"ca": str(cert), "cert": str(cert), "key": str(key)}
         yield cluster
 
@@ -32,15 +31,16 @@ def cluster(tmp_path_factory):
 async def test_a_worker_without_the_task_is_sent_it(cluster, tmp_path):
     home = tmp_path / "home"
     write(home, {"scoring/run.py": f"import helper\n{EVALUATOR}", "scoring/helper.py": "X = 3"})
-    evaluator = {"script": str(home / "scoring/run.py"), "args": {"data": f"{home}/task/data/a"}}
+    args = {"data": f"{home}/task/data/a", "other": f"/mnt{home}/task"}
+    evaluator = {"script": str(home / "scoring/run.py"), "args": args}
     files = {"data/a": "sent", ".env": "KEY=kept at home"}
     task = make_open_task(home / "task", files, evaluator=evaluator, sandbox={})
     async with driving(task, tmp_path / "run", **cluster.settings) as driver:
         assert driver.executor.slots >= 3
         home.rename(tmp_path / "out-of-reach")
-        code = "import helper; seen = [helper.X, open(arguments['--data']).read()]"
+        code = "import helper as h; seen = h.X, open(arguments['--data']).read(), sys.argv[-1]"
         outcomes = await asyncio.gather(*(driver.run(code) for _ in range(3)))
-        assert [each.metrics["seen"] for each in outcomes] == [(3, "sent")] * 3
+        assert [each.metrics["seen"] for each in outcomes] == [(3, "sent", args["other"])] * 3
         assert list(cluster.folder.rglob("helper.py")) and not list(cluster.folder.rglob(".env"))
     assert not list(cluster.folder.rglob("germline-*"))
 
@@ -52,6 +52,14 @@ async def test_a_task_too_large_to_send_must_be_on_each_worker(cluster, tmp_path
         (task / "evaluate.py").write_text("raise SystemExit('another version')")
         with pytest.raises(SetupError, match="does not have the task as it was"):
             await driver.run()
+
+
+async def test_a_workers_secrets_stay_there(cluster, tmp_path):
+    task = make_open_task(tmp_path / "task", sandbox={"env": ["DATA_KEY"]})
+    async with driving(task, tmp_path / "run", **cluster.settings) as driver:
+        job = driver.job("seen = os.environ['DATA_KEY']")
+        assert (await driver.executor.run(job)).metrics["seen"] == "[redacted]"
+    assert '"seen": "[redacted]"' in (job.results_dir / "metrics.json").read_text()
 
 
 async def test_jobs_take_resources_and_each_gets_its_own_gpu(cluster, tmp_path):

@@ -53,6 +53,7 @@ async def test_it_keeps_to_loopback_admits_nobody_and_replaces_a_lost_worker(tmp
         assert len(ports) == 4 and set(answers) == {404, None}
         with pytest.raises((OSError, RuntimeError)):
             await connect(driver.executor._address, Security.temporary(), seconds=0.5)
+        (task / "notes.txt").write_text("A new worker does not mind these.")
         workers()[0].kill()
         await until(lambda: gate.starts == 2)
         gate.open()

@@ -52,14 +52,18 @@ async def test_a_missing_auxiliary_evaluator_is_named(tmp_path):
 
 @pytest.mark.parametrize(
     ("function", "status", "score"),
-    [("returns", "ok", 3), ("writes", "ok", 4), ("absent", "crashed", None)],
+    [("returns", "ok", 3), ("writes", "ok", 4), ("both", "ok", 5), ("absent", "crashed", None)],
 )
 async def test_a_function_returns_or_writes_its_results(tmp_path, function, status, score):
     source = """
-        import numpy
-
         async def returns(program_path, results_dir, size):
-            return {"combined_score": numpy.float32(size)}
+            import numpy
+
+            return {"combined_score": numpy.float32(size), "error": 0.5}
+
+        def both(program_path, results_dir, size):
+            open(f"{results_dir}/metrics.json", "w").write('{"combined_score": 5}')
+            return {"combined_score": 5}
 
         def writes(results_dir, program_path, size):
             open(f"{results_dir}/metrics.json", "w").write('{"combined_score": 4}')
@@ -72,6 +76,7 @@ async def test_a_function_returns_or_writes_its_results(tmp_path, function, stat
     async with open_bench(tmp_path, source=source, function=function, args={"size": 3}) as bench:
         outcome = await bench.run()
     assert (outcome.status, outcome.score) == (status, score)
+    assert outcome.metrics == ({"error": 0.5} if function == "returns" else {})
     assert status == "ok" or "defines no function absent" in outcome.error_message
 
 

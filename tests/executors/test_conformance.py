@@ -8,10 +8,11 @@ from dataclasses import replace
 import pytest
 import pytest_asyncio
 
+from support.agents import evolve
 from support.cluster import Cluster
 from support.evaluating import until
-from support.remote import TOKEN, Gate, Service, as_flags, driving, make_open_task
-from support.runs import candidates, germline, make_task, result
+from support.remote import TOKEN, Gate, Service, driving, make_open_task
+from support.runs import candidates, make_task, result
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 
@@ -153,7 +154,7 @@ async def test_cancelling_ends_the_evaluation(driver, task):
 
 
 async def test_the_fingerprint_is_the_same_everywhere(driver, task, folder):
-    async with driving(task, folder / f"fingerprint-{driver.kind}") as local:
+    async with driving(task, folder / "fingerprint") as local:
         assert driver.executor.fingerprint == local.executor.fingerprint
     assert driver.executor.timeout == TIMEOUT
 
@@ -170,16 +171,14 @@ async def test_a_seeded_sequential_run_is_the_same_everywhere(folder, places):
     everywhere = places | {"private-cluster": {"executor": "dask"}}
     everywhere["service"] = places["service"] | {"evaluator_module": "tasks.weights.weigh"}
 
-    def evolve(kind):
+    async def rows(kind):
         run = folder / f"seeded-{kind}"
-        flags = ["--generations=15", "--workers=1", "--concurrency=1", *as_flags(everywhere[kind])]
-        germline(
-            "run", folder / "weights", f"--results-dir={run}", *flags, env={"GERMLINE_TOKEN": TOKEN}
-        )
+        settings = {"budget.generations": 15, "workers": 1, "concurrency": 1, "results_dir": run}
+        await evolve(folder / "weights", **settings, **everywhere[kind])
         assert result(run)["state"] == "finished"
         assert TOKEN not in (run / "experiment_config.yaml").read_text()
         return [(c.snapshot, c.parents, c.status, c.score, c.evaluator) for c in candidates(run)]
 
-    local, *others = await asyncio.gather(*(asyncio.to_thread(evolve, kind) for kind in everywhere))
+    local, *others = [await rows(kind) for kind in everywhere]
     assert len(local) == 16 and len({row[3] for row in local}) > 10
     assert others == [local] * 4

@@ -10,10 +10,11 @@ from germline.adapters.service.history import Row, Standing
 from germline.adapters.service.protocol import Observation, RunInfo
 from germline.adapters.service.replies import read_reply
 from germline.adapters.service.settings import AnalysisSettings
+from support.agents import evolve
 from support.evaluating import until
 from support.model_server import ModelServer, in_turn
-from support.remote import TOKEN, Service, as_flags, driving, make_open_task
-from support.runs import germline, git, make_task, nudge, wait_for, with_model
+from support.remote import Service, driving, make_open_task
+from support.runs import git, make_task, nudge, wait_for, with_model
 
 
 def evaluator(name, expression):
@@ -66,7 +67,7 @@ async def test_the_agent_diagnoses_and_adds_evaluators_that_pass_their_trial(tmp
     assert git(service.folder, "show", f"{branch}:diagnosis.md") == "Go higher."
 
 
-def test_a_diagnosis_reaches_the_prompts_of_a_run_that_only_notifies(tmp_path):
+async def test_a_diagnosis_reaches_the_prompts_of_a_run_that_only_notifies(tmp_path):
     task = make_task(tmp_path / "task", before="metrics['private'] = {'held_out': 'unseen'}")
     advice = "The weights are too low."
 
@@ -80,13 +81,19 @@ def test_a_diagnosis_reaches_the_prompts_of_a_run_that_only_notifies(tmp_path):
         analysing(tmp_path / "service", task, analyst, "analysis.every=2") as service,
         ModelServer(propose) as proposer,
     ):
-        flags = with_model(proposer, "algorithm.operators={diff: 1}", "concurrency=1", "workers=1")
-        flags += as_flags({"eval_service_url": service.url, "budget.generations": 8})
-        germline(
-            "run", task, f"--results-dir={tmp_path}/run", *flags, env={"GERMLINE_TOKEN": TOKEN}
+        await evolve(
+            task,
+            results_dir=tmp_path / "run",
+            eval_service_url=service.url,
+            models=[{"name": "scripted", "base_url": proposer.url}],
+            algorithm={"operators": {"diff": 1}},
+            budget={"generations": 8},
+            concurrency=1,
+            workers=1,
         )
     assert advice not in proposer.requests[0].prompt
     assert any(advice in each.prompt and "size.lines" in each.prompt for each in proposer.requests)
+    assert "failed" not in service.log.read_text()
     assert not any("unseen" in each.prompt for each in analyst.requests)
 
 
@@ -109,6 +116,16 @@ def test_it_wakes_every_so_often_and_once_on_a_plateau(scores, minimize, woken):
             found.append(standing.candidates)
             standing.analysed_at = standing.candidates
     assert found == woken
+
+
+def test_a_score_from_an_earlier_evaluator_is_no_record_to_beat():
+    run = RunInfo(id="run")
+    standing = Standing(run=run)
+    for fingerprint, score in [("old", 100), ("new", 2), ("new", 1)]:
+        known = {"generation": 0, "snapshot": "", "parents": [], "subject": ""}
+        outcome = Observation(status="ok", score=score)
+        standing = standing.after(Row(**known, outcome=outcome, fingerprint=fingerprint), run)
+    assert standing.best.outcome.score == 2
 
 
 def test_replies_are_read_as_models_write_them():

@@ -9,11 +9,16 @@ from itertools import count
 
 import pytest
 
+from germline.adapters import tasks
+from germline.adapters.programs import with_conventions
+from germline.adapters.service.guard import service_token
 from germline.adapters.service.protocol import WireObject
-from germline.store import Store
+from germline.adapters.service.server import serve
+from germline.adapters.service.settings import configure
+from germline.store import Store, StoreError
 from germline.store.transfer import added_objects, named_objects
 from support.remote import TOKEN, Gate, Service, driving, make_open_task
-from support.runs import germline, wait_for
+from support.runs import wait_for
 
 NOTIFY = "notify/generation_complete"
 FUNCTIONS = """
@@ -34,7 +39,7 @@ def task(tmp_path_factory):
 def service(task):
     names = ["evaluate.py", "functions.py", "functions.py:other"]
     flags = [f"--primary-evaluator={task}/{name}" for name in names]
-    flags += ["--workers=1", "--set=limits.queue=1", "--set=limits.request_mb=8"]
+    flags += ["--workers=1", "--set=limits.queue=1", "--set=limits.request_mb=1"]
     with Service(task.with_name("service"), *flags, "--set=limits.archives_mb=0.15") as service:
         yield service
 
@@ -95,6 +100,22 @@ def test_a_request_chooses_among_the_services_evaluators_and_no_others(service, 
         assert status == 422 and field in problem["detail"]
 
 
+def test_a_timeout_is_never_passed_off_as_one_under_a_longer_limit(service, order):
+    request = order("import time; time.sleep(0.1)")
+    assert finish(service, request | {"timeout": 0.01})["results"]["status"] == "timeout"
+    assert finish(service, request | {"timeout": 60})["results"]["status"] == "ok"
+    status, problem = service.ask(NOTIFY, request | {"timeout": 301})
+    assert status == 409 and "after 300 s" in problem["detail"]
+
+
+@pytest.mark.parametrize(("settings", "function"), [({}, "main"), ({"function": "other"}, "other")])
+def test_it_calls_the_function_that_a_run_would(tmp_path, settings, function):
+    task = make_open_task(tmp_path / "task", {"evaluate.py": FUNCTIONS}, evaluator=settings)
+    (served,), _ = configure([f"{task}/evaluate.py"], None, tasks.Overrides())
+    local = with_conventions(tasks.configure(tasks.task_settings(task), tasks.Overrides()))
+    assert served.config.evaluator.function == local.evaluator.function == function
+
+
 @pytest.mark.parametrize("token", [None, "wrong", TOKEN[:-1], TOKEN + "é"])
 def test_every_address_needs_the_token(service, token):
     for path in ("evaluators", "analysis", f"jobs/{'0' * 32}", "/openapi.json", "/elsewhere"):
@@ -126,7 +147,7 @@ def test_a_request_that_is_too_large_gets_413(service, chunked):
     headers = {"Authorization": f"Bearer {TOKEN}", "Content-Type": "application/json"}
     headers |= {} if chunked else {"Content-Length": str(2**40)}
     connection.request(
-        "POST", "/api/v1/objects", [b" " * (2**23 + 1)] if chunked else None, headers
+        "POST", "/api/v1/objects", [b" " * (2**20 + 1)] if chunked else None, headers
     )
     response = connection.getresponse()
     assert response.status == 413 and b"limits.request_mb" in response.read()
@@ -157,22 +178,21 @@ def test_large_results_make_room_for_each_other_and_are_made_again(service, orde
 async def test_a_snapshot_larger_than_a_request_goes_in_parts(service, task, tmp_path):
     settings = service.settings | {"evaluator_module": "evaluate"}
     async with driving(task, tmp_path / "run", **settings) as driver:
-        files = {f"part{n}": bytes([n]) * 2**21 for n in range(5)}
+        files = {f"part{n}": bytes([n]) * 2**19 for n in range(5)}
         root = driver.store.create(files | {"main.py": b""}, {"all": ["*"]})
         job = driver.job("score = os.path.getsize(checkout + '/part4')", root)
-        assert (await driver.executor.run(job)).score == 2**21
+        assert (await driver.executor.run(job)).score == 2**19
 
 
-def test_it_makes_a_private_token_and_keeps_it(tmp_path, task):
+async def test_it_makes_a_private_token_and_keeps_it(tmp_path, task, monkeypatch):
     with Service(tmp_path / "service", f"--task={task}", env={}) as service:
         file = service.folder / "token"
         token = file.read_text().strip()
         assert stat.S_IMODE(file.stat().st_mode) == 0o600
-        refused = germline(
-            "serve", f"--results-dir={service.folder}", f"--task={task}", "--port=0", ok=False
-        )
-        assert "already being run" in refused.stderr
-        service.stop()
-        assert service.process.returncode == 0 and token not in service.log.read_text()
-        assert service.start().ask("evaluators", token=token)[0] == 200
+        assert service.ask("evaluators", token=token)[0] == 200
         assert service.ask("evaluators")[0] == 401
+        with pytest.raises(StoreError, match="already being run"):
+            await serve(service.folder, *configure([], task, tasks.Overrides()), "127.0.0.1", 0)
+    assert service.process.returncode == 0 and token not in service.log.read_text()
+    monkeypatch.delenv("GERMLINE_TOKEN")
+    assert service_token(file) == token

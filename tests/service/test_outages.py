@@ -8,7 +8,8 @@ from dataclasses import replace
 import pytest
 
 from germline.evolve.errors import GermlineError, SetupError
-from support.evaluating import until
+from support.agents import evolve
+from support.evaluating import EVALUATOR, until, write
 from support.remote import TOKEN, Gate, Service, as_flags, driving, make_open_task
 from support.runs import COMMAND, candidates, environment, germline, make_task, result, wait_for
 
@@ -20,7 +21,9 @@ def task(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def service(task):
-    with Service(task.with_name("service"), f"--task={task}", "--workers=1") as service:
+    flags = [f"--task={task}", "--workers=1", "--timeout=900", "--set=sandbox.env=[DATA_KEY]"]
+    env = {"GERMLINE_TOKEN": TOKEN, "DATA_KEY": "known-only-to-the-service"}
+    with Service(task.with_name("service"), *flags, env=env) as service:
         yield service
 
 
@@ -81,7 +84,8 @@ while os.path.getsize("{gates}/log") >= 6 and not os.path.exists("{gates}/open")
         assert evaluations() == 12 and result(tmp_path / "run")["state"] == "finished"
         germline("reevaluate", tmp_path / "run", "gen_3", env=env)
         assert evaluations() == 13
-    germline("run", task, f"--results-dir={tmp_path}/local", *flags)
+    settings = {"budget.generations": 10, "workers": 1, "concurrency": 1}
+    asyncio.run(evolve(task, results_dir=tmp_path / "local", **settings))
     remote, local = (
         [(c.snapshot, c.score) for c in candidates(tmp_path / n)] for n in ("run", "local")
     )
@@ -92,8 +96,37 @@ async def test_an_interrupted_job_without_a_ticket_is_simply_run(service, task, 
     async with driving(task, tmp_path / "run", **service.settings) as driver:
         job = replace(driver.job("score = 2"), interrupted=True)
         assert (await driver.executor.run(job)).score == 2
-        assert driver.executor.slots == 1
-    assert "\nworkers:" not in (tmp_path / "run/experiment_config.yaml").read_text()
+
+
+async def test_a_driver_needs_only_the_start_and_takes_the_services_limits(service, tmp_path):
+    write(tmp_path / "task", {"initial.py": ""})
+    async with driving(tmp_path / "task", tmp_path / "run", **service.settings) as driver:
+        assert (await driver.run("score = 2")).score == 2
+        assert (driver.executor.slots, driver.executor.timeout) == (1, 900)
+        saved = driver.store.records.get("run", "config")
+    assert "workers" not in saved and "timeout" not in saved["evaluator"]
+
+
+async def test_an_evaluator_that_is_edited_between_runs_has_a_new_fingerprint(
+    service, task, tmp_path
+):
+    async with driving(task, tmp_path / "before", **service.settings) as before:
+        gate = Gate(task, "edited")
+        running = asyncio.create_task(before.run(gate.code))
+        await until(lambda: gate.starts)
+        write(task, {"evaluate.py": EVALUATOR.replace("score=1", "score=11")})
+        async with driving(task, tmp_path / "after", **service.settings) as after:
+            assert after.executor.fingerprint != before.executor.fingerprint
+            gate.open()
+            assert [(await after.run()).score, (await running).score] == [11, 1]
+        assert (await before.run()).status == "ok"
+
+
+async def test_the_services_secrets_stay_there(service, task, tmp_path):
+    async with driving(task, tmp_path / "run", **service.settings) as driver:
+        job = driver.job("seen = os.environ['DATA_KEY']")
+        assert (await driver.executor.run(job)).metrics["seen"] == "[redacted]"
+    assert '"seen": "[redacted]"' in (job.results_dir / "metrics.json").read_text()
 
 
 async def test_a_silent_service_never_holds_up_a_run_that_only_notifies(task, tmp_path, silent_url):
