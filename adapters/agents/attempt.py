@@ -46,10 +46,12 @@ class Attempt:
         self.deadline = asyncio.timeout(self.seconds)
         self.usage = Usage()
         self.last_reply: Trajectory | None = None
+        self.calls = 0
+        """How many the agent has asked for."""
+        self.ended = False
+        """Once set, no further request is sent."""
         self._host, self._config = host, config
-        self._calls = 0
         self._own_slot = asyncio.Semaphore(1)
-        self._ended = False
         self._conversations: list[list[Json]] = []
         self._open: dict[asyncio.Task[Answer], float] = {}
         self._failures: list[Exception] = []
@@ -64,8 +66,8 @@ class Attempt:
     async def exchange(self, model: Model, request: Json, on_retry: OnRetry | None) -> Answer:
         if self._failures:
             raise self._failures[0]
-        self._calls += 1
-        if self._calls > self._config.max_calls:
+        self.calls += 1
+        if self.calls > self._config.max_calls:
             raise RequestRefused(f"the agent has made its {self._config.max_calls} max_calls")
         task = asyncio.create_task(self._answer(model, request, on_retry))
         self._open[task] = time.monotonic()
@@ -75,7 +77,7 @@ class Attempt:
 
     async def settle(self, *, timed_out: bool) -> None:
         """Wait for open requests, and raise if the outcome is not the agent's own doing."""
-        self._ended, timeout = True, self.seconds
+        self.ended, timeout = True, self.seconds
         if self._open:
             patience = max(self._open.values()) + HANGING * timeout - time.monotonic()
             await asyncio.wait(self._open, timeout=max(0, patience))
@@ -123,7 +125,7 @@ class Attempt:
         borrow = self._own_slot.locked() and not self._host.requests.locked()
         async with self._host.requests if borrow else self._own_slot:
             self._lost += time.monotonic() - queued
-            if self._ended:
+            if self.ended:
                 raise RequestRefused("the attempt ended before its request was sent")
             answer = await self._insist(model, request, on_retry)
         asked = to_chat(request) if model.route.provider == "anthropic" else request["messages"]

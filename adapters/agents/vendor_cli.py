@@ -6,10 +6,11 @@ import tempfile
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
-from pathlib import Path, PurePath
+from dataclasses import dataclass
+from pathlib import Path
 from typing import ClassVar
 
+from germline.adapters.agents import attempt
 from germline.adapters.agents.config import AgentConfig
 from germline.adapters.agents.host import Host
 from germline.adapters.agents.hosted import HostedAgent
@@ -33,21 +34,16 @@ class CliConfig(AgentConfig):
 
 @dataclass(frozen=True)
 class Invocation:
-    """How to run a CLI once, wherever that is. `CliAgent.answer` reads what it prints.
-
-    Whoever runs it adds a lease's `env`, and must confine it: it asks nobody's permission.
-    """
+    """How to run a CLI once. It asks nobody's permission, so it must be confined."""
 
     argv: Sequence[str]
     env: Mapping[str, str]
     stdin: str
-    files: Mapping[str, str] = field(default_factory=dict)
+    files: Mapping[str, str]
     """Germline's own, by name in the home folder."""
 
 
 class CliAgent(HostedAgent):
-    """`prepare` knows nothing of the sandbox, so a container can run the same harness."""
-
     Config = CliConfig
     config: CliConfig
     can_edit = True
@@ -78,7 +74,7 @@ class CliAgent(HostedAgent):
             )
 
     @abstractmethod
-    def _invocation(self, request: Request, program: str, home: PurePath) -> Invocation: ...
+    def _invocation(self, request: Request, home: Path) -> Invocation: ...
 
     @property
     def folder(self) -> Path:
@@ -97,65 +93,50 @@ class CliAgent(HostedAgent):
         sizes = sorted(file.stat().st_size for file in files if file.is_file())
         return digest([super().fingerprint, CliAgent, sizes])
 
-    def prepare(
-        self,
-        request: Request,
-        folder: Path,
-        *,
-        home: PurePath | None = None,
-        program: str | None = None,
-    ) -> Invocation:
-        """Make a home of the empty `folder`, and say how to run the CLI with it.
-
-        `home` and `program` are where the CLI will find that folder and itself, if not as here.
-        """
-        home = home or folder
-        with request.check_out() as harness:
-            target = folder / self.settings_folder
-            shutil.copytree(harness, target, symlinks=True, ignore=shutil.ignore_patterns(".git"))
-        (folder / "tmp").mkdir()
-        invocation = self._invocation(request, program or str(self.program), home)
-        for name, text in invocation.files.items():
-            (folder / name).write_text(text, encoding="utf-8", errors="replace")
-        private = {"HOME": str(home), "TMPDIR": str(home / "tmp")}
-        return replace(invocation, env={**private, **invocation.env})
-
-    def answer(self, printed: str) -> str:
+    def _answer(self, printed: str) -> str:
         """Its last message, from its standard output."""
         return printed
 
     async def _run(self, request: Request) -> Trajectory:
+        outcome, this = await self._launch(request), attempt.current.get()
+        if outcome.status == "crashed" and not this.calls:
+            # If it gets no further with no harness at all, the harness is not at fault.
+            this.ended = True  # So the request is counted, but not sent.
+            bare = await self._launch(Request("Hello.", environment=request.environment))
+            if bare.status == "crashed" and not this.calls:
+                cause = f"{self.program} does not get as far as its model: {bare.error_message}"
+                raise SetupError(f"{cause}\n{self._advice()}")
+        return outcome
+
+    async def _launch(self, request: Request) -> Trajectory:
         with _scratch("home") as home, _scratch("workspace") as empty:
-            invocation, workspace = self.prepare(request, home), request.working_dir or empty
+            invocation, workspace = self._invocation(request, home), request.working_dir or empty
+            self._furnish(home, request, invocation.files)
             command = Command(
                 invocation.argv,
                 cwd=workspace,
                 timeout=self.config.timeout,
                 read=[self.installation],
                 write=[workspace, home],
-                env=invocation.env,
+                env={"HOME": str(home), "TMPDIR": str(home / "tmp"), **invocation.env},
                 stdin=invocation.stdin.encode(errors="replace"),
                 models=True,
             )
             outcome = await self.confine(command, checkout=request.working_dir is not None)
-        output = self.answer(outcome.output).strip()
+        output = self._answer(outcome.output).strip()
         if outcome.status != "crashed":
             return outcome.model_copy(update={"output": output})
-        await self._check_installation()
         # A headless CLI may print its error in place of its answer.
         said = f"{outcome.error_message}\n{output[-_OUTPUT_TAIL:]}".strip()
         return Trajectory(status="crashed", error_message=said)
 
-    async def _check_installation(self) -> None:
-        """A CLI that cannot start with no harness at all is not the harness's fault."""
-        with _scratch("home") as folder:
-            argv, timeout = [str(self.program), "--version"], self.config.timeout
-            command = Command(argv, folder, timeout, [self.installation], [folder])
-            outcome = await self.confine(replace(command, env={"HOME": str(folder)}))
-        if outcome.status == "crashed":
-            raise SetupError(
-                f"{self.program} does not start: {outcome.error_message}\n{self._advice()}"
-            )
+    def _furnish(self, home: Path, request: Request, files: Mapping[str, str]) -> None:
+        with request.check_out() as harness:
+            target = home / self.settings_folder
+            shutil.copytree(harness, target, symlinks=True, ignore=shutil.ignore_patterns(".git"))
+        (home / "tmp").mkdir()
+        for name, text in files.items():
+            (home / name).write_text(text, encoding="utf-8", errors="replace")
 
     def _find(self, given: Path | None) -> Path:
         if found := shutil.which(given.absolute() if given else self.executable):

@@ -82,6 +82,25 @@ async def test_a_refusal_is_the_agents_own_only_if_it_repeats_and_others_pass(tm
     assert "too long" in outcome.error_message
 
 
+RESPONDING = """
+import os, urllib.request
+async def solve(task, session):
+    url, key = os.environ["OPENAI_BASE_URL"] + "/responses", os.environ["OPENAI_API_KEY"]
+    urllib.request.urlopen(urllib.request.Request(url, b'{"input": "LONG"}', {"X-Api-Key": key}))
+"""
+
+
+async def test_the_plain_request_is_in_the_protocol_of_the_refused_one(tmp_path):
+    def reply(request):
+        return "OK" if request.responses and request.prompt != "LONG" else Fault(400)
+
+    with ModelServer(reply) as server:
+        async with rolling(tmp_path, server, RESPONDING) as (_, attempt):
+            outcome = await attempt()
+    assert (outcome.status, outcome.usage.calls) == ("crashed", 1)
+    assert [each.prompt for each in server.requests] == ["LONG", "LONG", "Reply with OK."]
+
+
 @pytest.mark.parametrize(
     ("suffix", "values", "status", "message"),
     [

@@ -3,7 +3,7 @@
 import pytest
 
 from support.agents import use
-from support.clis import CLAUDE_CODE, skill
+from support.clis import CLAUDE_CODE
 from support.model_server import ModelServer
 
 pytestmark = pytest.mark.environments
@@ -11,11 +11,7 @@ SUBAGENT = "---\nname: checker\ndescription: Checks.\nmodel: haiku\n---\n\nSUBAG
 
 
 async def test_an_evolved_skill_and_subagent_reach_the_model():
-    def reply(request):
-        if "SUBAGENT'S ORDERS" in request.prompt:
-            return "IT IS SOUND"
-        if "IT IS SOUND" in request.prompt:
-            return "Checked."
+    def lead(request):
         if "SKILL'S STEPS" not in request.prompt:
             return use("Skill", skill="counting")
         if any(
@@ -24,18 +20,7 @@ async def test_an_evolved_skill_and_subagent_reach_the_model():
             return "Waiting."
         return use("Agent", subagent_type="checker", description="Check", prompt="Check it")
 
-    files = {
-        "skills/counting/SKILL.md": skill("counting", "SKILL'S STEPS"),
-        "agents/checker.md": SUBAGENT,
-    }
-    with ModelServer(reply) as server:
-        async with CLAUDE_CODE.start(server, max_calls=8) as agent:
-            agent.update(agent.snapshot.edit({path: text.encode() for path, text in files.items()}))
-            outcome = await agent.run("Count")
-    assert (outcome.status, outcome.output) == ("ok", "Checked."), outcome.error_message
-    assert outcome.usage.calls == server.count
-    assert any("SUBAGENT'S ORDERS" in each["content"] for each in outcome.messages)
-    first = server.requests[0]
+    first = await CLAUDE_CODE.delegate("Count", lead, {"agents/checker.md": SUBAGENT})
     assert "interleaved-thinking" in first.headers["anthropic-beta"]
     assert not {"WebFetch", "WebSearch"} & {tool["name"] for tool in first.body["tools"]}
 

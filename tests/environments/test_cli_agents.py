@@ -4,13 +4,12 @@ import json
 import os
 import re
 import subprocess
-from pathlib import Path, PurePath
+from pathlib import Path
 
 import pytest
 
 from germline.adapters.agents.host import Host
 from germline.adapters.agents.roles import create_agent
-from germline.evolve.agent import Request
 from germline.evolve.errors import BudgetReached, SetupError
 from support.agents import configure, germline, shouting_task, write
 from support.clis import CLAUDE_CODE, CODEX, KEY, skill
@@ -137,15 +136,22 @@ def test_a_missing_cli_says_how_to_install_it(cli, tmp_path, monkeypatch):
         create_agent(settings | {"program": tmp_path / "gone"}, Host())
 
 
-async def test_a_broken_installation_is_no_outcome_and_the_wrong_model_is_refused(cli, tmp_path):
-    program = write(tmp_path, {"cli": "#!/usr/bin/env no-such-node\n"}) / "cli"
+@pytest.mark.parametrize(
+    "source",
+    ["#!/usr/bin/env no-such-node", '#!/bin/sh\n[ "$1" = --version ] || no-such-flag'],
+    ids=["broken", "outdated"],
+)
+async def test_a_bad_installation_is_no_outcome_and_the_wrong_model_is_refused(
+    cli, tmp_path, source
+):
+    program = write(tmp_path, {"cli": f"{source}\n"}) / "cli"
     program.chmod(0o755)
     settings = {"agent": cli.agent, "program": program}
     model = {"name": "other", "base_url": "http://127.0.0.1:9/v1"}
     async with Host() as host:
         agent = create_agent(settings | {"model": model}, host)
         fingerprint = agent.fingerprint
-        with pytest.raises(SetupError, match=r"(?s)does not start.*no-such-node.*npm install"):
+        with pytest.raises(SetupError, match=r"(?s)as far as its model.*no-such-.*npm install"):
             await agent.run("Hello")
         await agent.aclose()
         program.write_text("#!/bin/sh\n")
@@ -155,18 +161,14 @@ async def test_a_broken_installation_is_no_outcome_and_the_wrong_model_is_refuse
             create_agent(settings | {"model": model | {"provider": other}}, host)
 
 
-async def test_a_home_can_be_prepared_for_another_machine(cli, tmp_path):
-    model = {"name": "other", "base_url": "http://127.0.0.1:9/v1"}
-    async with Host() as host:
-        agent = create_agent({"agent": cli.agent, "program": "/bin/sh", "model": model}, host)
-        request = Request("Hello", "Be brief.", snapshot=agent.snapshot)
-        invocation = agent.prepare(request, tmp_path, home=PurePath("/there"), program="/opt/cli")
-        await agent.aclose()
-    harness = tmp_path / f".{cli.executable}"
-    assert (harness / cli.instruction_file).is_file() and not (harness / ".git").exists()
-    assert (harness / "skills/checking/SKILL.md").is_file()
-    assert "/opt/cli" in invocation.argv and invocation.env["HOME"] == "/there"
-    assert str(tmp_path) not in repr(invocation)
+@environments
+async def test_a_harness_that_keeps_it_from_starting_is_an_outcome(tmp_path):
+    write(tmp_path, {"components.yaml": "settings: [config.toml]", "config.toml": "[unclosed"})
+    with ModelServer(in_turn("Hello.")) as server:
+        async with CODEX.start(server, folder=tmp_path) as agent:
+            outcome = await agent.run("Hello")
+    assert (outcome.status, server.count) == ("crashed", 0)
+    assert "config.toml" in outcome.error_message
 
 
 def test_the_documented_settings_are_valid(tmp_path):

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from support.clis import CODEX, skill
+from support.clis import CODEX
 from support.model_server import ModelServer, Reply, ToolCall, in_turn
 
 pytestmark = pytest.mark.environments
@@ -22,29 +22,16 @@ def call(name, arguments, namespace=None):
 
 
 async def test_an_evolved_skill_and_subagent_reach_the_model():
-    def reply(request):
-        if "SUBAGENT'S ORDERS" in request.prompt:
-            return "IT IS SOUND"
-        if "IT IS SOUND" in request.prompt:
-            return "Checked."
+    def lead(request):
         if request.number:
             return call("wait_agent", {}, "collaboration")
         task = {"task_name": "check", "message": "Check it", "fork_turns": "none"}
         return call("spawn_agent", task | {"agent_type": "checker"}, "collaboration")
 
-    files = {
-        "skills/counting/SKILL.md": skill("counting", "SKILL'S STEPS"),
-        "agents/checker.toml": SUBAGENT,
-    }
-    with ModelServer(reply) as server:
-        async with CODEX.start(server, model=NEWER, max_calls=8) as agent:
-            agent.update(agent.snapshot.edit({path: text.encode() for path, text in files.items()}))
-            outcome = await agent.run("Use $counting")
-    assert (outcome.status, outcome.output) == ("ok", "Checked."), outcome.error_message
-    assert outcome.usage.calls == server.count
-    assert any("SUBAGENT'S ORDERS" in each["content"] for each in outcome.messages)
-    assert "SKILL'S STEPS" in server.requests[0].prompt
-    assert server.requests[0].headers["x-openai-internal-codex-responses-lite"] == "true"
+    subagent = {"agents/checker.toml": SUBAGENT}
+    first = await CODEX.delegate("Use $counting", lead, subagent, model=NEWER)
+    assert "SKILL'S STEPS" in first.prompt
+    assert first.headers["x-openai-internal-codex-responses-lite"] == "true"
 
 
 async def test_its_editing_tool_can_change_a_harness(tmp_path):

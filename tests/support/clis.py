@@ -11,9 +11,11 @@ import pytest
 from germline.adapters.agents.host import Host
 from germline.adapters.agents.roles import create_agent
 from support.agents import use
+from support.model_server import ModelServer
 
 _DEFAULT = Path.home() / ".cache/germline-environments"
-PROGRAMS = Path(os.environ.get("GERMLINE_ENVIRONMENTS") or _DEFAULT) / "clis/node_modules/.bin"
+ROOT = Path(os.environ.get("GERMLINE_ENVIRONMENTS") or _DEFAULT).expanduser()
+PROGRAMS = ROOT / "clis/node_modules/.bin"
 
 
 @dataclass(frozen=True)
@@ -47,6 +49,28 @@ class Cli:
                     yield agent
                 finally:
                     await agent.aclose()
+
+    async def delegate(self, prompt, lead, subagent, **values):
+        """Check that an evolved skill and subagent reach the model, and return its first request.
+
+        `lead` scripts the main conversation, and `subagent` maps a file's name to its text.
+        """
+
+        def reply(request):
+            if "SUBAGENT'S ORDERS" in request.prompt:
+                return "IT IS SOUND"
+            return "Checked." if "IT IS SOUND" in request.prompt else lead(request)
+
+        files = {"skills/counting/SKILL.md": skill("counting", "SKILL'S STEPS")} | subagent
+        with ModelServer(reply) as server:
+            async with self.start(server, max_calls=8, **values) as agent:
+                agent.update(agent.snapshot.edit({path: files[path].encode() for path in files}))
+                outcome = await agent.run(prompt)
+        assert (outcome.status, outcome.output) == ("ok", "Checked."), outcome.error_message
+        assert outcome.usage.calls == server.count
+        assert any("SUBAGENT'S ORDERS" in each["content"] for each in outcome.messages)
+        assert any("SKILL'S STEPS" in each.prompt for each in server.requests)
+        return server.requests[0]
 
 
 KEY = "made-up-key-0123456789"

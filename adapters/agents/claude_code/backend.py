@@ -1,7 +1,7 @@
 """Running `claude --print` through the gateway."""
 
 import json
-from pathlib import Path, PurePath
+from pathlib import Path
 
 from germline.adapters.agents import lending
 from germline.adapters.agents.vendor_cli import PATIENCE_MS, CliAgent, Invocation
@@ -44,7 +44,7 @@ class ClaudeCode(CliAgent):
     instruction_file = "CLAUDE.md"
     harness = Path(__file__).resolve().with_name("harness")
 
-    def answer(self, printed: str) -> str:
+    def _answer(self, printed: str) -> str:
         try:
             report = json.loads(printed)
             # With the setting `verbose`, all events come before the result.
@@ -52,9 +52,9 @@ class ClaudeCode(CliAgent):
         except MALFORMED:
             return printed
 
-    def _invocation(self, request: Request, program: str, home: PurePath) -> Invocation:
+    def _invocation(self, request: Request, home: Path) -> Invocation:
         argv = [
-            program,
+            str(self.program),
             "--print",
             # As text, it would also print what it said while a subagent was still at work.
             "--output-format=json",

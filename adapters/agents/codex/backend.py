@@ -1,7 +1,7 @@
 """Running `codex exec` through the gateway."""
 
 import json
-from pathlib import Path, PurePath
+from pathlib import Path
 
 from germline.adapters.agents import lending
 from germline.adapters.agents.vendor_cli import PATIENCE_MS, CliAgent, Invocation
@@ -58,9 +58,9 @@ class Codex(CliAgent):
         root = self.program.parent.parent
         return root if (root / "codex-package.json").is_file() else super().installation
 
-    def _invocation(self, request: Request, program: str, home: PurePath) -> Invocation:
+    def _invocation(self, request: Request, home: Path) -> Invocation:
         argv = [
-            *("sh", "-c", _START, "sh", program, "exec"),
+            *("sh", "-c", _START, "sh", str(self.program), "exec"),
             "--profile=germline",
             f"--model={self.model_name}",
             "--ephemeral",
