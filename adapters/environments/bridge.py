@@ -121,19 +121,26 @@ class Bridge:
             return reply
 
     async def close(self) -> None:
+        """A cancellation waits for it, since a library that is killed leaves its container."""
+        closing, cancelled = asyncio.create_task(self._end()), None
+        while not closing.done():
+            try:
+                await asyncio.shield(closing)
+            except asyncio.CancelledError as error:
+                cancelled = error
+        if cancelled:
+            raise cancelled
+
+    async def _end(self) -> None:
         process = self._process
         assert process.stdin is not None
-        try:
-            with suppress(ProcessLookupError):
-                process.send_signal(signal.SIGINT)
+        with self._log, suppress(ProcessLookupError):
             process.stdin.close()
-            with suppress(TimeoutError):
+            process.send_signal(signal.SIGINT)
+            try:
                 await asyncio.wait_for(process.wait(), CLOSING_SECONDS)
-        finally:
-            self._log.close()
-            if process.returncode is None:
-                with suppress(ProcessLookupError):
-                    os.killpg(process.pid, signal.SIGKILL)
+            except TimeoutError:
+                os.killpg(process.pid, signal.SIGKILL)
 
     async def _read(self) -> dict[str, Any]:
         assert self._process.stdout is not None

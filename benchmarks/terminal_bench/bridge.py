@@ -52,6 +52,13 @@ async def execute(environment: Any, request: dict[str, Any]) -> str:
             result = await environment.exec(request["script"])
     except TimeoutError:
         return f"[stopped after {seconds} s]"
+    # The script fails only if the command killed it, or if no command can run at all.
+    if result.return_code and (check := await environment.exec(request["check"])).return_code:
+        raise RuntimeError(f"the container cannot run commands: {printed(check).strip()}")
+    return printed(result)
+
+
+def printed(result: Any) -> str:
     return f"{result.stdout or ''}{result.stderr or ''}"
 
 
@@ -73,7 +80,7 @@ async def trial(start: dict[str, Any]) -> dict[str, Any]:
         agent={"import_path": f"{__name__}:Agent", "override_timeout_sec": NEVER},
         environment={"type": start["runtime"]},
     )
-    result = await (await Trial.create(config)).run()
+    result = await run_tidily(await Trial.create(config))
     if failure := result.exception_info:
         cause = f"{failure.exception_type}: {failure.exception_message[-2000:]}"
     elif not (rewards := result.verifier_result and result.verifier_result.rewards):
@@ -84,6 +91,20 @@ async def trial(start: dict[str, Any]) -> dict[str, Any]:
             "rewards": {"reward": next(iter(rewards.values()))} if len(rewards) == 1 else rewards
         }
     return {"error": f"on the task {Path(start['task']).name}, {cause}"}
+
+
+async def run_tidily(trial: Any) -> Any:
+    """Harbor would leave a container if it were interrupted while it starts or removes one."""
+    running = asyncio.create_task(trial.run())
+    try:
+        return await asyncio.shield(running)
+    except asyncio.CancelledError:
+        if trial.result.agent_execution:  # Otherwise the agent will find the channel closed.
+            running.cancel()
+        await asyncio.wait([running])
+        removal = asyncio.all_tasks() - {asyncio.current_task()}
+        await asyncio.gather(*removal, return_exceptions=True)
+        raise
 
 
 async def catalogue(request: dict[str, Any]) -> dict[str, Any]:

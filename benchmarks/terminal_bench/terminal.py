@@ -13,9 +13,11 @@ MAX_COMMAND_BYTES = 100_000
 """Linux takes no argument above 128 KiB."""
 MAX_OUTPUT_BYTES = 16_000
 
+_CHECK = "type timeout mktemp head tail wc >/dev/null"
 # Output goes to a file: a pipe would stay open for whatever is left running in the background,
 # and Harbor would hold all of it in memory.
 _SCRIPT = """\
+{check} || exit
 log=$(mktemp); began=$SECONDS
 timeout -s KILL {seconds} bash -c {command} >"$log" 2>&1 </dev/null & wait $! 2>/dev/null; status=$?
 if [ "$(wc -c <"$log")" -le {limit} ]; then cat "$log"
@@ -63,10 +65,16 @@ class Terminal(Environment):
         if len(quoted.encode()) > MAX_COMMAND_BYTES:
             return f"The command is longer than {MAX_COMMAND_BYTES:,} bytes. Split it up."
         script = _SCRIPT.format(
-            command=quoted, seconds=int(seconds), limit=MAX_OUTPUT_BYTES, half=MAX_OUTPUT_BYTES // 2
+            check=_CHECK,
+            command=quoted,
+            seconds=int(seconds),
+            limit=MAX_OUTPUT_BYTES,
+            half=MAX_OUTPUT_BYTES // 2,
         )
-        output: str = (await self._bridge.ask("exec", script=script, seconds=seconds))["output"]
-        return output.replace("\r\n", "\n")  # The runtime may have lent it a terminal.
+        reply = await self._bridge.ask("exec", script=script, check=_CHECK, seconds=seconds)
+        return str(reply["output"]).replace(
+            "\r\n", "\n"
+        )  # The runtime may have lent it a terminal.
 
     async def finish(self) -> Reward:
         """What the tests printed is left out, since it quotes them."""

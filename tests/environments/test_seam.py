@@ -184,6 +184,38 @@ async def test_a_process_is_used_again_only_after_a_finished_rollout(tmp_path, m
     assert "OPENAI_API_KEY" not in replies[0]["names"]
 
 
+SLOW_TO_CLEAR_UP = """
+import pathlib, time
+def serve(channel):
+    folder = pathlib.Path(channel.receive()["folder"])
+    try:
+        channel.send()
+        time.sleep(200)
+    finally:
+        (folder / "began").touch()
+        while not (folder / "go on").exists():
+            time.sleep(0.01)
+        (folder / "cleared").touch()
+"""
+
+
+async def test_a_cancellation_does_not_cut_a_librarys_clearing_up_short(tmp_path):
+    async def rollout():
+        async with library(tmp_path, SLOW_TO_CLEAR_UP).bridge() as bridge:
+            await bridge.ask("start", folder=str(tmp_path))
+
+    task = asyncio.create_task(rollout())
+    while not (tmp_path / "began").exists():
+        await asyncio.sleep(0.01)
+    for _ in range(2):
+        task.cancel()
+        await asyncio.sleep(0.01)
+    (tmp_path / "go on").touch()
+    with pytest.raises(asyncio.CancelledError):
+        await task
+    assert (tmp_path / "cleared").exists()
+
+
 async def test_a_library_that_fails_says_why(tmp_path):
     async with library(tmp_path).bridge() as bridge:
         for op in ("die", "finish"):

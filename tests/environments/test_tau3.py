@@ -14,9 +14,10 @@ from support.agents import germline, launched, tool_results, use, write
 from support.model_server import Fault, ModelServer
 
 CHECKOUT, PYTHON = os.environ.get("GERMLINE_TAU2"), os.environ.get("GERMLINE_TAU2_PYTHON")
+INSTALLED = CHECKOUT and Path(PYTHON or f"{CHECKOUT}/.venv/bin/python").exists()
 pytestmark = [
     pytest.mark.environments,
-    pytest.mark.skipif(not CHECKOUT, reason="needs Sierra's tau2-bench, named by GERMLINE_TAU2"),
+    pytest.mark.skipif(not INSTALLED, reason="needs tau2-bench and its .venv, at GERMLINE_TAU2"),
 ]
 ADVICE = "Search before you advise."
 

@@ -16,14 +16,12 @@ from germline.evolve.errors import MachineryError, SetupError
 from germline.evolve.executor import Job
 from germline.evolve.rollouts import Rollouts
 from support.agents import germline, tool_results, use, write
-from support.clis import CLAUDE_CODE, CODEX
+from support.clis import CLAUDE_CODE, CODEX, ROOT
 from support.help_desk import use_lent
 from support.model_server import ModelServer
 
 pytestmark = pytest.mark.environments
 
-ROOT = Path(os.environ.get("GERMLINE_ENVIRONMENTS") or "~/.cache/germline-environments")
-ROOT = ROOT.expanduser()
 TASKS = Path(__file__).with_name("tasks")
 LOCAL = {"runtime": "podman", "splits": {"train": 1, "dev": 0, "test": 0}}
 
@@ -144,6 +142,17 @@ async def test_a_data_set_by_name_has_a_sturdy_shell_and_needs_a_reward(tmp_path
             with pytest.raises(TimeoutError):  # As when the agent's time runs out.
                 await asyncio.wait_for(shell("sleep 900", seconds=900), 0.1)
             await terminal.finish()
+    assert not containers(name)
+
+
+async def test_a_container_that_cannot_run_commands_is_no_outcome(tmp_path):
+    name = f"bare-{os.getpid()}"
+    folder = shutil.copytree(TASKS / "mend-script", tmp_path / name)
+    benchmark = TerminalBench(LOCAL | {"path": folder}).load()
+    with pytest.raises(MachineryError, match=r"(?s)cannot run commands.*timeout: not found"):
+        async with benchmark.lend(benchmark.train[0]) as terminal:
+            await terminal.use("shell", {"command": "rm /bin/timeout"})
+            await terminal.use("shell", {"command": "true"})
     assert not containers(name)
 
 
