@@ -33,7 +33,7 @@ def main(folder: Path = Path(), /, *, kind: Literal["program", "agent"] = "progr
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         with (folder / name).open("xb") as file:
             file.write(content)
-    run = f"germline run {terminal.argument(folder)}"
+    run = f"{terminal.program()} run {terminal.argument(folder)}"
     if kind == "agent":
         advice = f"  {run} --model gpt-5-mini\n\nFor a model of your own, add --base-url URL."
     else:

@@ -2,8 +2,6 @@
 
 import asyncio
 import logging
-import signal
-import sys
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,6 +12,7 @@ from germline.adapters.cli import terminal
 from germline.adapters.cli.commands import Options
 from germline.adapters.cli.progress import Progress
 from germline.adapters.cli.reading import describe
+from germline.adapters.cli.signals import run_until_signalled
 from germline.adapters.config import Config
 from germline.adapters.launch import launch
 from germline.evolve import driver
@@ -70,18 +69,21 @@ def _evolve(config: Config, progress: Progress, *, resuming: bool) -> None:
         store = algorithm.run.store
         folder = terminal.argument(store.path)
         progress.budget = config.budget
+        if store.latest_generation and (limit := algorithm.run.meter.reached()):
+            progress.say(f"The run has {limit}: --generations or --set budget.KEY=... gives more.")
         progress.say(f"{'Resuming' if store.latest_generation else 'Evolving in'} {folder}")
         try:
             summary = await driver.drive(algorithm, progress.update)
         except asyncio.CancelledError:
-            progress.say(f"Stopped. To carry on: germline resume {folder}")
+            progress.say(f"Stopped. To carry on: {terminal.program()} resume {folder}")
             raise
         progress.clear()
         print(f"\n{describe(store, summary)}\n\nTry next:")
-        for command in ("lineage", "log", "diff gen_0 best", *_blame(algorithm)):
+        gained = bool(summary.best_generation)
+        for command in ("lineage", "log", *["diff gen_0 best"] * gained, *_blame(algorithm)):
             print(f"  git -C {folder} {command}")
-        for command in ("show", "view", "ablate"):
-            print(f"  germline {command} {folder}")
+        for command in ("show", "view", *["ablate"] * gained):
+            print(f"  {terminal.program()} {command} {folder}")
 
     work_on_run(config, work, resuming=resuming)
 
@@ -96,26 +98,12 @@ def work_on_run(
     config: Config, work: Callable[[Algorithm], Awaitable[None]], *, resuming: bool
 ) -> None:
     """Do the work on an assembled run. Ctrl-C, SIGTERM and a closed terminal stop it cleanly."""
-    received: list[int] = []
 
-    async def until_signalled() -> None:
-        task = asyncio.current_task()
-
-        def stop(number: int) -> None:
-            if task and not received:
-                task.cancel()
-            received.append(number)
-
-        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-            if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup
-                asyncio.get_running_loop().add_signal_handler(number, stop, number)
+    async def assembled() -> None:
         async with launch(config, resuming=resuming) as algorithm:
             await work(algorithm)
 
-    try:
-        asyncio.run(until_signalled())
-    except asyncio.CancelledError:
-        sys.exit(128 + received[0])
+    run_until_signalled(assembled)
 
 
 def saved_config(run: Path, task: str | None, options: Options) -> Config:
