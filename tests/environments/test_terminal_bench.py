@@ -3,8 +3,10 @@
 import asyncio
 import json
 import os
+import shlex
 import shutil
 import subprocess
+import uuid
 from contextlib import aclosing
 from pathlib import Path
 
@@ -13,8 +15,6 @@ import yaml
 
 from germline.benchmarks.terminal_bench import TerminalBench
 from germline.evolve.errors import MachineryError, SetupError
-from germline.evolve.executor import Job
-from germline.evolve.rollouts import Rollouts
 from support.agents import germline, tool_results, use, write
 from support.clis import CLAUDE_CODE, CODEX, ROOT
 from support.help_desk import use_lent
@@ -40,6 +40,12 @@ def podman(monkeypatch):
 def containers(task):
     listing = ["podman", "ps", "--all", "--quiet", "--filter", f"name={task}"]
     return subprocess.run(listing, capture_output=True, check=True).stdout.split()
+
+
+def own_copy(tmp_path):
+    """A task under a name by which its containers can be told from others'."""
+    name = f"copy-{uuid.uuid4().hex[:8]}"
+    return name, shutil.copytree(TASKS / "mend-script", tmp_path / name)
 
 
 def solution(task):
@@ -90,30 +96,54 @@ def test_ahe_evolves_a_harness(tmp_path):
 
 async def test_the_clis_work_in_the_container_and_a_cancelled_rollout_leaves_none(tmp_path):
     def script(request):
+        """Claude Code writes the solution down, and Codex runs it."""
         if "MENDED" in request.prompt:
             return "Done."
-        return use_lent(request, "shell", command=f"{solution('mend-script')}echo MEN''DED")
+        write_down = f"echo {shlex.quote(solution('mend-script'))} >/tmp/mend"
+        command = "bash /tmp/mend" if request.responses else write_down
+        return use_lent(request, "shell", command=f"{command}; echo MEN''DED")
 
-    name = f"cancelled-{os.getpid()}"
-    folder = shutil.copytree(TASKS / "mend-script", tmp_path / name)
+    name, folder = own_copy(tmp_path)
     benchmark = TerminalBench(LOCAL | {"path": folder}).load()
+    task = benchmark.train[0]
     with ModelServer(script) as server:
-        async with aclosing(benchmark):
-            for cli in (CLAUDE_CODE, CODEX):
-                async with cli.start(server) as agent:
-                    rollouts = Rollouts(agent, benchmark, slots=1, timeout=120)
-                    outcome = await rollouts.run(Job(agent.snapshot, tmp_path, benchmark.train[0]))
-                assert (outcome.status, outcome.score, outcome.usage.calls) == ("ok", 1, 2)
+        async with aclosing(benchmark), CLAUDE_CODE.start(server) as a, CODEX.start(server) as b:
+            async with benchmark.lend(task) as terminal:
+                for agent in (a, b):
+                    outcome = await agent.rollout(task, environment=terminal)
+                    assert (outcome.status, outcome.usage.calls) == ("ok", 2)
+                assert (await terminal.finish()).metrics == {"reward": 1}
             with pytest.raises(asyncio.CancelledError):
-                async with benchmark.lend(benchmark.train[0]):
+                async with benchmark.lend(task):
                     assert containers(name)
                     raise asyncio.CancelledError
             assert not containers(name)
 
 
+async def test_a_container_that_is_starting_is_removed_only_once_it_is_there(tmp_path, monkeypatch):
+    log, real = tmp_path / "log", shutil.which("podman")
+    slow = f'#!/bin/sh\necho "$1" >>{log}\n[ "$1" != create ] || sleep 4\nexec {real} "$@"\n'
+    (write(tmp_path / "bin", {"podman": slow}) / "podman").chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path / "bin"), prepend=os.pathsep)
+    name, folder = own_copy(tmp_path)
+    benchmark = TerminalBench(LOCAL | {"path": folder}).load()
+
+    async def rollout():
+        async with benchmark.lend(benchmark.train[0]):
+            await asyncio.Event().wait()
+
+    starting = asyncio.create_task(rollout())
+    while "create" not in log.read_text() and not starting.done():
+        await asyncio.sleep(0.05)
+    starting.cancel()
+    with pytest.raises(asyncio.CancelledError):
+        await starting
+    assert "rm" in log.read_text().partition("start\n")[2].split()
+    assert not containers(name)
+
+
 async def test_a_data_set_by_name_has_a_sturdy_shell_and_needs_a_reward(tmp_path):
-    name = f"unjudged-{os.getpid()}"
-    folder = shutil.copytree(TASKS / "mend-script", tmp_path / name)
+    name, folder = own_copy(tmp_path)
     (folder / "tests/test.sh").write_text("#!/bin/bash\n")
     entry = {"name": "small", "version": "1", "description": ""}
     registry = tmp_path / "registry.json"
@@ -146,8 +176,7 @@ async def test_a_data_set_by_name_has_a_sturdy_shell_and_needs_a_reward(tmp_path
 
 
 async def test_a_container_that_cannot_run_commands_is_no_outcome(tmp_path):
-    name = f"bare-{os.getpid()}"
-    folder = shutil.copytree(TASKS / "mend-script", tmp_path / name)
+    name, folder = own_copy(tmp_path)
     benchmark = TerminalBench(LOCAL | {"path": folder}).load()
     with pytest.raises(MachineryError, match=r"(?s)cannot run commands.*timeout: not found"):
         async with benchmark.lend(benchmark.train[0]) as terminal:
