@@ -162,13 +162,13 @@ class Attempt:
             answer = await model.exchange(request, note_retry)
         except RequestRefused as refusal:
             if refusal.usage:
-                self._charge(Trajectory(status="crashed", usage=refusal.usage))
+                self.charge(Trajectory(status="crashed", usage=refusal.usage))
             raise
         self._lost += retried * (time.monotonic() - began)
-        self._charge(answer[0])
+        self.charge(answer[0])
         return answer
 
-    def _charge(self, reply: Trajectory) -> None:
+    def charge(self, reply: Trajectory) -> None:
         self.usage += reply.usage
         self._host.charge(reply)
 

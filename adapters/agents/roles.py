@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any, Literal
 
 from germline.adapters import plugins
-from germline.adapters.agents.config import ModelOnly
 from germline.adapters.agents.host import Host
 from germline.adapters.config import Config, anchored, naming_mistakes
 from germline.adapters.environments.benchmark import EnvironmentBenchmark
@@ -120,9 +119,13 @@ def _with_model(
 
 def agent_class(name: object, search: Path | None) -> Any:
     kind = plugins.load("agent", str(name), search)
-    if not (hasattr(kind, "create") and issubclass(getattr(kind, "Config", object), ModelOnly)):
-        raise SetupError(f"{name} must derive from germline.adapters.agents.hosted.HostedAgent")
-    return kind
+    if not (isinstance(kind, type) and issubclass(kind, Agent)):
+        raise SetupError(f"{name} must derive from germline.evolve.agent.Agent")
+    if hasattr(kind, "create"):
+        return kind
+    from germline.adapters.agents.plain import hosted
+
+    return hosted(kind)
 
 
 def _benchmark_class(settings: Mapping[str, Any], search: Path | None) -> type[Benchmark]:

@@ -1,4 +1,4 @@
-"""An agent that writes only `_run`, outside any run."""
+"""An agent that writes only `_run`, in a run or outside one."""
 
 import subprocess
 import sys
@@ -10,6 +10,7 @@ from germline.evolve.evaluations import copy_outcomes
 from germline.evolve.seen import keep_test_unseen
 from germline.store import Store
 from support.rules_world import Rules, rules
+from support.runs import germline, result
 
 NOTEBOOK = """
 import asyncio, pathlib, sys
@@ -40,3 +41,35 @@ def test_a_continued_run_is_not_tested_on_what_its_source_selected_on(tmp_path, 
         monkeypatch.setattr(Rules, "test", benchmark.dev[:1])
         with pytest.raises(SetupError, match="now in test"):
             keep_test_unseen(second, benchmark)
+
+
+PLAIN = """
+from germline.evolve.agent import Agent
+from germline.evolve.results import Trajectory, Usage
+
+class Parrot(Agent):
+    async def _run(self, request):
+        return Trajectory(output=request.read("prompt.md"), usage=Usage(calls=1, cost=0.5))
+
+class Coach(Agent):
+    async def _run(self, request):
+        return Trajectory(output="<instruction>yes</instruction>", usage=Usage(calls=1))
+"""
+
+
+def test_a_run_can_name_it_as_target_or_worker(tmp_path):
+    (tmp_path / "components.yaml").write_text("prompt: [prompt.md]")
+    (tmp_path / "prompt.md").write_text("no")
+    (tmp_path / "mine.py").write_text(PLAIN)
+    (tmp_path / "data.csv").write_text(
+        "question,answer\n" + "".join(f"q{n},yes\n" for n in range(10))
+    )
+    (tmp_path / "germline.yaml").write_text(
+        "benchmark: {name: file, path: data.csv}\ntarget: mine:Parrot\nworker: mine:Coach\n"
+        "algorithm: {name: opro, max_steps: 1, num_candidates: 1}\n"
+    )
+    germline("run", tmp_path, "--results-dir", tmp_path / "run")
+    summary = result(tmp_path / "run")
+    assert (summary["test"]["start"], summary["test"]["winner"]) == (0, 1)
+    assert summary["model_calls"] == summary["evaluations"] + 1
+    assert summary["cost"] == 0.5 * summary["evaluations"]
