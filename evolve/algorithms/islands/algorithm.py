@@ -50,6 +50,7 @@ class Islands(Algorithm):
         self._planner = Planner(params, state, self._islands, self._archive, self._arms, self.get)
         self._inbox = Inbox(self)
         self._living: dict[int, Member] = {}
+        self._drawing_lessons = False
 
     async def evolve(self) -> Snapshot:
         await self._populate()
@@ -66,8 +67,7 @@ class Islands(Algorithm):
     async def _step(self) -> None:
         plan = self.decide(Plan, self._plan)
         if plan.operator == "lessons":
-            worker = self.workers.get(plan.model or "")
-            self.state.lessons = await draw_lessons(self, worker, self.state.lessons)
+            await self._learn_lessons(plan)
         elif plan.submission:
             child = await self._score(self._inbox.take(plan.submission))
             self._admit(child, plan.island, improved=child.ok)
@@ -79,10 +79,19 @@ class Islands(Algorithm):
             return Plan(operator="inbox", submission=commit)
         latest, interval = self.run.store.latest_generation or 0, self.params.lesson_interval
         models = [arm.model for arm in self._arms if arm.model and arm.operator != "merge"]
-        if models and interval and latest - self.state.lessons_at >= interval:
-            self.state.lessons_at = latest
+        if models and not self._drawing_lessons and 0 < interval <= latest - self.state.lessons_at:
             return Plan(operator="lessons", model=random.choice(models))
         return self._planner.plan(random).model_copy(update={"seed": self.run.settings.seed})
+
+    async def _learn_lessons(self, plan: Plan) -> None:
+        """The interval counts from the reply, so that such calls never overlap."""
+        self._drawing_lessons = True
+        try:
+            worker = self.workers.get(plan.model or "")
+            self.state.lessons = await draw_lessons(self, worker, self.state.lessons)
+        finally:
+            self._drawing_lessons = False
+            self.state.lessons_at = self.run.store.latest_generation or 0
 
     async def _breed(self, plan: Plan) -> None:
         island = plan.island % len(self._islands)
