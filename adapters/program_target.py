@@ -33,7 +33,8 @@ class ProgramTarget:
             programs.check_start(start, config)
         program = programs.entry_point(start, config)
         evaluator = config.evaluator.model_copy(update={"program": program})
-        gateway = await self._gateway(run) if evaluator.models else None
+        calls_models_here = evaluator.models and not config.use_eval_service
+        gateway = await self._gateway(run) if calls_models_here else None
         originals = programs.originals(start, config)
         return Target(start, program_executor(run, config, evaluator, originals, gateway))
 
