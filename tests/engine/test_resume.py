@@ -98,12 +98,12 @@ def test_a_leader_from_outside_the_population_is_bred_from(run):
 
 
 def test_a_changed_evaluator_never_ranks_old_scores_with_new(run, task):
-    make_task(task, before='metrics["combined_score"] = -100 - metrics["combined_score"]')
+    make_task(task, before='metrics["combined_score"] = -100 - 7 / (1 - metrics["combined_score"])')
     assert "evaluator has changed" in germline("resume", run, "--generations", 25).stderr
     rows = [json.loads(line) for line in germline("candidates", run, "--json").stdout.splitlines()]
     current = [row["score"] for row in rows if not row["stale"]]
     assert result(run)["best_score"] == max(current) < -50
-    assert result(run)["start_score"] == -94
+    assert result(run)["start_score"] == -101
     assert all(row.score < -50 for row in population(run))
 
 

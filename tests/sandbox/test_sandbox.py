@@ -246,9 +246,8 @@ async def main(job=pathlib.Path("job")):
         print(done.stdout, done.stderr)
 asyncio.run(main())
 """)
-    sources = {
-        os.path.realpath(m.__file__) for n, m in sys.modules.items() if n.startswith("germline.")
-    }
+    layers = ("germline.store", "germline.evolve", "germline.adapters")
+    sources = [os.path.realpath(sys.modules[layer].__file__) for layer in layers]
     config = SandboxConfig(read=[os.path.commonpath(sources)])
     async with Sandbox(config, Profile.evaluator(), _kernel=KERNELS["namespaces"]) as sandbox:
         done = await sandbox.run(shell(f"{sys.executable} driver.py", tmp_path / "inner"))
