@@ -27,6 +27,12 @@ def test_a_sequential_run_follows_from_its_seed_even_when_resumed(evolve):
     assert story(evolve("workers=1", "seed=1", name="other", generations=5)) != story(whole)[:6]
 
 
+def test_a_mix_for_a_model_gives_way_when_there_is_none(evolve):
+    run = evolve("algorithm.operators={diff: 1}", generations=3)
+    assert candidates(run)[1].operator == "tune"
+    assert "only tune and merge" in (run / "evolution_run.log").read_text()
+
+
 def test_minimising(evolve):
     flipped = 'metrics["combined_score"] *= -1'
     odd_name = '(args.results_dir / "caf\\udce9").touch()'

@@ -26,6 +26,11 @@ def weigh_arms(
     chosen = params.operators or {}
     if not any(chosen.values()):  # Zeros alone take operators out of the default mix.
         chosen = _default(editors, writers) | chosen
+    modelless = parameters.WITHOUT_MODEL
+    needs_model = any(weight and name not in modelless for name, weight in chosen.items())
+    if not workers and (needs_model or params.operators is None):
+        log.warning("No model was given (--model), so the search uses only tune and merge.")
+        chosen = modelless
     weights = {name: weight / sum(chosen.values()) for name, weight in chosen.items() if weight}
     if not weights:
         raise SetupError("algorithm.operators leaves no operator with a weight above 0")
@@ -42,17 +47,14 @@ def weigh_arms(
                 "the editable regions hold no number for `tune` to change; "
                 "give a model with --model, and a weight to `diff`"
             )
-    arms = {Arm(name): weight for name, weight in weights.items() if name in ("tune", "merge")}
+    arms = {Arm(name): weight for name, weight in weights.items() if name in modelless}
     for name, weight in weights.items():
         able = editors if name == "agent" else writers
-        if not able and name not in ("tune", "merge"):
-            need = "a `worker` that can edit files" if name == "agent" else "a model (--model)"
-            raise SetupError(f"the operator {name} needs {need}")
+        if name == "agent" and not able:
+            raise SetupError("the operator agent needs a `worker` that can edit files")
         if name != "tune":
             arms |= _shared(name, weight, able)
-    if not workers and params.operators is None:
-        log.warning("No model was given (--model), so the search uses only tune and merge.")
-    if params.repair_weight and weights.keys() - {"tune", "merge"}:
+    if params.repair_weight and weights.keys() - modelless.keys():
         arms |= _shared("repair", params.repair_weight, writers)
     return arms
 
