@@ -5,8 +5,10 @@ import sys
 
 import pytest
 
+from germline.evolve.agent import Agent
 from germline.evolve.errors import SetupError
 from germline.evolve.evaluations import copy_outcomes
+from germline.evolve.results import Trajectory
 from germline.evolve.seen import keep_test_unseen
 from germline.store import Store
 from support.rules_world import Rules, rules
@@ -73,3 +75,23 @@ def test_a_run_can_name_it_as_target_or_worker(tmp_path):
     assert (summary["test"]["start"], summary["test"]["winner"]) == (0, 1)
     assert summary["model_calls"] == summary["evaluations"] + 1
     assert summary["cost"] == 0.5 * summary["evaluations"]
+
+
+class Silent(Agent):
+    async def _run(self, request):
+        return Trajectory()
+
+
+async def test_its_scope_outlasts_an_update_and_its_rules_are_read_only(tmp_path):
+    (tmp_path / "components.yaml").write_text("prompt: [prompt.md]\ncode: [tool.py]")
+    for name in ("prompt.md", "tool.py"):
+        (tmp_path / name).write_text("old")
+    agent = Silent(folder=tmp_path)
+    child = agent.snapshot.edit({"prompt.md": b"new"})
+    agent.set_scope({"prompt": "r"})
+    agent.update(child)
+    assert (agent.snapshot, agent.snapshot.scope) == (child, {"prompt": "r", "code": "none"})
+    assert set(agent.component_rules.components) == {"prompt", "code"}
+    with pytest.raises(AttributeError):
+        agent.component_rules = None
+    await agent.aclose()
