@@ -8,6 +8,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import ClassVar
 
@@ -88,10 +89,13 @@ class Agent(ABC):
     @property
     def folder(self) -> Path | None:
         """Where its first snapshot comes from. A plain model has none."""
+        return self._folder or self._folder_of_module
+
+    @cached_property
+    def _folder_of_module(self) -> Path | None:
         file = getattr(inspect.getmodule(type(self)), "__file__", None)  # A notebook has none.
-        if self._folder or not file:
-            return self._folder
-        return Path(file).parent if Path(file).with_name("components.yaml").is_file() else None
+        has_rules = file and Path(file).with_name("components.yaml").is_file()
+        return Path(file).parent if file and has_rules else None
 
     @property
     def snapshot(self) -> Snapshot:

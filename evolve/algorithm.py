@@ -11,7 +11,7 @@ from pydantic import BaseModel
 from germline.evolve import journal, prompts
 from germline.evolve.agent import Agent
 from germline.evolve.benchmark import Benchmark
-from germline.evolve.candidates import Duplicate, read_candidate
+from germline.evolve.candidates import Duplicate
 from germline.evolve.drafts import as_content, checked, scope_for
 from germline.evolve.edits import as_text
 from germline.evolve.errors import BudgetReached, Refused, SetupError
@@ -311,7 +311,7 @@ class Algorithm(ABC):
 
     def recorded_fitness(self, candidate: Snapshot) -> float | None:
         """That of its recorded score, unless another evaluator gave it."""
-        row = read_candidate(self.run.store, candidate)
+        row = self.run.candidates.read(candidate)
         stands = row.evaluator == self.target.executor.fingerprint
         return self.run.settings.fitness(row.score) if stands and row.score is not None else None
 
@@ -331,7 +331,7 @@ class Algorithm(ABC):
         may have put below the start's.
         """
         leader = self.leader
-        as_ranked = read_candidate(self.run.store, leader)
+        as_ranked = self.run.candidates.read(leader)
         results = await self.evaluate(self.start, tasks)
         self.record(self.start, results)
         if problem := start_problem(results, self.run.settings):
@@ -341,7 +341,7 @@ class Algorithm(ABC):
         leader_results = await self.evaluate(leader, tasks)
         self.record(leader, leader_results)
         self.promote(leader, leader_results, force=True)
-        if as_ranked != read_candidate(self.run.store, leader):
+        if as_ranked != self.run.candidates.read(leader):
             self.promote(self.start, results)
         return results
 
@@ -376,6 +376,6 @@ class Algorithm(ABC):
         self.leader = winner
         self.save_members()
         ends, evaluator = (self.start, winner), self.target.executor.fingerprint
-        if any(read_candidate(self.run.store, each).evaluator != evaluator for each in ends):
+        if any(self.run.candidates.read(each).evaluator != evaluator for each in ends):
             for each in ends:
                 self.record(each, await self.evaluate(each))

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
-from typing import Literal
+from typing import Any, Literal
 
 import xxhash
 
@@ -18,6 +18,8 @@ from germline.evolve.text import first_line
 from germline.store import File, Snapshot, Store
 
 log = logging.getLogger("germline")
+
+_ROWS_KEPT = 1024
 
 
 class Candidate(Frozen):
@@ -86,7 +88,7 @@ def read_candidates(store: Store) -> Iterator[Candidate]:
             yield read_candidate(store, store.get(generation))
 
 
-def _describe(snapshot: Snapshot, sketch: int) -> Candidate:
+def _describe(snapshot: Snapshot, sketch: int, **figures: Any) -> Candidate:
     assert snapshot.generation is not None and snapshot.commit_id is not None
     trailers = snapshot.trailers
     return Candidate(
@@ -100,6 +102,7 @@ def _describe(snapshot: Snapshot, sketch: int) -> Candidate:
         subject=snapshot.message,
         step=journal.step_of(trailers["Step"]) if "Step" in trailers else None,
         sketch=sketch,
+        **figures,
     )
 
 
@@ -109,19 +112,27 @@ class Candidates:
         self._meter = meter
         self._folders = folders
         self._file_sketch = lru_cache(1024)(_file_sketch)
+        self._sketch = lru_cache(1)(self._work_out_sketch)
+        self._rows: dict[int | None, Candidate] = {}
+        """The latest ones read or written. Only a run's driver writes them."""
+
+    def read(self, snapshot: Snapshot) -> Candidate:
+        return self._rows.get(snapshot.generation) or self._keep(
+            read_candidate(self._store, snapshot)
+        )
 
     def recover(self) -> None:
         """Register commits that have no record: the start, or one made just before a kill."""
         last, _ = next(self._store.records.scan("candidate", reverse=True), ("-1", None))
         for generation in range(int(last) + 1, (self._store.latest_generation or 0) + 1):
             snapshot = self._store.get(generation)
-            self._register(snapshot, self._sketch(snapshot) if generation else 0)
+            self._register(snapshot, self._sketch_of(snapshot) if generation else 0)
 
     def original_of(self, draft: Snapshot, *, cosmetic: bool) -> Snapshot | None:
         """The earlier candidate that a draft repeats."""
         generation = self._store.records.get("seen", draft.id)
         if generation is None and cosmetic:
-            generation = self._store.records.get("seen", f"{self._sketch(draft):032x}")
+            generation = self._store.records.get("seen", f"{self._sketch_of(draft):032x}")
         return None if generation is None else self._store.get(generation)
 
     def publish(
@@ -135,14 +146,14 @@ class Candidates:
         step = journal.current().step
         trailers = {"Group": step.group, **trailers} if step.group else trailers
         snapshot = draft.publish(message=message, trailers=trailers, other_parents=other_parents)
-        self._register(snapshot, self._sketch(snapshot), step.take_cost())
+        self._register(snapshot, self._sketch_of(draft), step.take_cost())
         return snapshot
 
     def record(
         self, snapshot: Snapshot, results: Results, *, evaluator: str, over: str, decision: str
     ) -> None:
         """Write down the score that an algorithm selects on, and what it decided."""
-        candidate = read_candidate(self._store, snapshot)
+        candidate = self.read(snapshot)
         failure = results.failure
         verdict = {
             "score": results.score,
@@ -152,37 +163,48 @@ class Candidates:
             "evaluator": evaluator,
             "decision": decision or candidate.decision,
         }
-        recorded = candidate.model_copy(update=verdict)
-        if recorded != candidate:
+        if not verdict.items() <= vars(candidate).items():
+            recorded = candidate.model_copy(update=verdict)
             self._store.record(snapshot, verdict | {"evaluator": evaluator[:8]})
             self._store.records.put("candidate", _key(snapshot.generation), recorded.model_dump())
-            log.info("%s", recorded)
+            log.info("%s", self._keep(recorded))
 
     def _register(self, snapshot: Snapshot, sketch: int, cost: float = 0.0) -> None:
         self._folders.begin_generation(snapshot)
         generation = snapshot.generation
-        figures = {
-            "at": round(self._meter.seconds, 2),
-            "spent": round(self._meter.spent.usage.cost, 6),
-            "cost": round(cost, 6),
-        }
+        row = _describe(
+            snapshot,
+            sketch,
+            at=round(self._meter.seconds, 2),
+            spent=round(self._meter.spent.usage.cost, 6),
+            cost=round(cost, 6),
+        )
         entries: list[Entry] = [
-            ("candidate", _key(generation), _describe(snapshot, sketch).model_dump() | figures),
+            ("candidate", _key(generation), row.model_dump()),
             ("seen", snapshot.id, generation),
             ("seen", f"{sketch:032x}", generation),
         ]
         if key := snapshot.trailers.get("Step"):
             entries.append((journal.KIND, key, {"generation": generation}))
         self._store.records.write(entries)
+        self._keep(row)
 
-    def _sketch(self, snapshot: Snapshot) -> int:
+    def _keep(self, row: Candidate) -> Candidate:
+        self._rows[row.generation] = row
+        if len(self._rows) > _ROWS_KEPT:
+            del self._rows[next(iter(self._rows))]
+        return row
+
+    def _sketch_of(self, snapshot: Snapshot) -> int:
+        parents = snapshot.parents
+        return self._sketch(parents[0], snapshot) if parents else int(snapshot.id[:32], 16)
+
+    def _work_out_sketch(self, parent: Snapshot, child: Snapshot) -> int:
         """The parent's sketch with the changed files swapped, so the cost follows the change."""
-        if not snapshot.parents or snapshot.parents[0].generation is None:
-            return int(snapshot.id[:32], 16)
-        parent = snapshot.parents[0].with_full_scope()
-        total = read_candidate(self._store, parent).sketch
-        for path in parent.changed_paths(snapshot):
-            for file in (parent.files.get(path), snapshot.with_full_scope().files.get(path)):
+        total = self.read(parent).sketch
+        before, after = parent.with_full_scope().files, child.with_full_scope().files
+        for path in parent.changed_paths(child):
+            for file in (before.get(path), after.get(path)):
                 if file is not None:
                     total ^= self._file_sketch(path, file)
         return total

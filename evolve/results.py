@@ -36,7 +36,8 @@ class Usage(Frozen):
     unpriced_calls: int = 0
 
     def __add__(self, other: "Usage") -> "Usage":
-        return Usage(**{name: value + getattr(other, name) for name, value in self})
+        theirs = vars(other)
+        return Usage(**{name: value + theirs[name] for name, value in vars(self).items()})
 
 
 class Trajectory(Frozen):
@@ -74,7 +75,7 @@ class Results:
     def score(self) -> float | None:
         """The mean score. There is none if there are no attempts, or if one has no score."""
         scores = [each.score for each in self.trajectories if each.score is not None]
-        return mean(scores) if scores and len(scores) == len(self.trajectories) else None
+        return _mean(scores) if scores and len(scores) == len(self.trajectories) else None
 
     @cached_property
     def per_task(self) -> Mapping[str, float]:
@@ -83,7 +84,7 @@ class Results:
         for each in self.trajectories:
             if each.task is not None and each.score is not None:
                 samples[each.task.task_id].append(each.score)
-        return FrozenDict({task_id: mean(scores) for task_id, scores in samples.items()})
+        return FrozenDict({task_id: _mean(scores) for task_id, scores in samples.items()})
 
     @property
     def failure(self) -> Trajectory | None:
@@ -102,6 +103,11 @@ class Results:
             return samples
         names = (name for name, tasks in splits.items() if any(t.task_id in ids for t in tasks))
         return f"{_count(len(ids), ' '.join([*names, 'task']))}, {samples}"
+
+
+def _mean(scores: list[float]) -> float:
+    """`statistics.mean` is exact and cannot overflow, but it is slow."""
+    return scores[0] if len(scores) == 1 else mean(scores)
 
 
 def _count(number: int, noun: str) -> str:

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from germline.evolve.candidates import Candidates, read_candidate
+from germline.evolve.candidates import Candidates
 from germline.evolve.evaluations import read_outcomes
 from germline.evolve.folders import Folders
 from germline.evolve.meter import Meter
@@ -42,13 +42,13 @@ class Run:
             self.meter.save()
         leader = self.store.best
         if leader and leader != self._shown:
-            evaluator = read_candidate(self.store, leader).evaluator
+            evaluator = self.candidates.read(leader).evaluator
             outcome = next(read_outcomes(self.store, leader, evaluator), None)
             self.folders.show_best(leader, (outcome and outcome.artifacts) or {})
             self._shown = leader
         if (keep := self.settings.keep_generations) != "all":
             for generation in self.folders.expired(keep):
-                if read_candidate(self.store, self.store.get(generation)).status != "pending":
+                if self.candidates.read(self.store.get(generation)).status != "pending":
                     self.folders.remove(generation)
         summary = summarize(self.store)
         replace_text(self.store.path / "result.json", summary.model_dump_json(indent=2) + "\n")

@@ -9,8 +9,8 @@ from germline.evolve import journal
 from germline.evolve.schema import Frozen
 from germline.store import Snapshot, Store
 
-Moves = dict[str, tuple[str | None, str | None]]
-"""For each branch, the commits that it moves from and to."""
+Moves = dict[str, tuple[Snapshot | None, Snapshot | None]]
+"""For each branch, the candidates that it moves from and to."""
 
 
 class Members(MutableMapping[str, Snapshot]):
@@ -37,19 +37,15 @@ class Members(MutableMapping[str, Snapshot]):
         return len(self._members)
 
     def take_moves(self) -> Moves:
-        moves = {
-            name: (_commit(old), _commit(self._members.get(name)))
-            for name, old in self._on_branch.items()
-        }
-        self._on_branch.clear()
-        return {name: (old, new) for name, (old, new) in moves.items() if old != new}
+        was, now, self._on_branch = self._on_branch, self._members, {}
+        return {name: (old, new) for name, old in was.items() if old != (new := now.get(name))}
 
 
 class Checkpoint(Frozen):
     next_step: int = journal.OUTSIDE_STEPS + 1
     open_steps: tuple[int, ...] = ()
     leader: int = 0
-    moves: Moves = Field(default_factory=dict)
+    moves: dict[str, tuple[str | None, str | None]] = Field(default_factory=dict)
 
 
 class Steps:
@@ -64,7 +60,9 @@ class Steps:
         self._open = set(self.interrupted)
         self._saved_state = dict(store.records.scan("state"))
         self.saved_leader = saved.leader
-        self._move(saved.moves)
+        for name, commits in saved.moves.items():
+            old, new = (store.get(commit) if commit else None for commit in commits)
+            self._move({name: (old, new)})
 
     @property
     def saved_state(self) -> dict[str, Any]:
@@ -87,11 +85,12 @@ class Steps:
 
     def save(self, state: BaseModel | None, members: Members, leader: int) -> None:
         """Record first and move branches after, so a kill between the two can be made good."""
+        moves = members.take_moves()
         checkpoint = Checkpoint(
             next_step=self._next,
             open_steps=tuple(sorted(self._open)),
             leader=leader,
-            moves=members.take_moves(),
+            moves={name: (_commit(old), _commit(new)) for name, (old, new) in moves.items()},
         )
         # Each field is a record, written when it changes. The list keeps None from deleting it.
         fields = state.model_dump(mode="json") if state else {}
@@ -101,15 +100,12 @@ class Steps:
             + [("state", name, value) for name, value in changed.items()]
         )
         self._saved_state |= changed
-        self._move(checkpoint.moves)
+        self._move(moves)
 
     def _move(self, moves: Moves) -> None:
-        population = self._store.population
+        """If a branch is elsewhere, its move is done already, or a person has moved it."""
         for name, (old, new) in moves.items():
-            present = population.get(name)
-            # Anything else means that the move is done, or that a person has moved the branch.
-            if _commit(present) == old:
-                population.move(name, present, self._store.get(new) if new else None)
+            self._store.population.try_move(name, old, new)
 
 
 def _commit(snapshot: Snapshot | None) -> str | None:

@@ -12,10 +12,12 @@ GENERATION = "Generation"
 MAX_SUBJECT, MAX_BODY, MAX_TRAILER = 300, 20_000, 2_000
 
 _UNPRINTABLE = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_HEADER = re.compile(r"tree ([0-9a-f]{40})\n((?:parent .{40}\n)*)(?:author (.*>))?")
 _TRAILER_KEY = re.compile(r"[A-Za-z0-9][A-Za-z0-9-]*")
 _TRAILER = re.compile(rf"^({_TRAILER_KEY.pattern}): ?(.*)$", re.MULTILINE)
 # What git would take for a trailer, the start of a patch, or a comment.
 _MARKUP = re.compile(r"^(?=[\w-]+[ \t]*:|---|#)", re.MULTILINE)
+_SUBJECT_MARKUP = re.compile("^(?:(?:#+|---+)(?: |$))+")
 
 
 class Commit(NamedTuple):
@@ -26,26 +28,21 @@ class Commit(NamedTuple):
     subject: str
     body: str
     trailers: dict[str, str]
-
-    @property
-    def claimed_generation(self) -> int | None:
-        """Only the tag proves it: commits from other runs, and amended ones, claim one too."""
-        claim = self.trailers.get(GENERATION, "")
-        return int(claim) if re.fullmatch("[0-9]{1,12}", claim) else None
+    claimed_generation: int | None
+    """Only the tag proves it: commits from other runs, and amended ones, claim one too."""
 
 
 def parse(oid: str, content: bytes) -> Commit:
     head, _, message = content.decode(errors="replace").partition("\n\n")
-    if not re.match("tree [0-9a-f]{40}\n", head):
+    if not (header := _HEADER.match(head)):
         raise StoreError(f"{oid} is not a commit")
-    author = re.search("^author (.*>)", head, re.MULTILINE)
     subject, _, rest = message.strip("\n").partition("\n")
     body, _, last = rest.rpartition("\n\n")
-    parents = tuple(re.findall("^parent (.{40})$", head, re.MULTILINE))
+    tree, parents, author = header[1], tuple(header[2].split()[1::2]), header[3] or ""
     trailers = dict(_TRAILER.findall(last))
-    return Commit(
-        oid, head[5:45], parents, author[1] if author else "", subject, body.strip("\n"), trailers
-    )
+    claim = trailers.get(GENERATION, "")
+    generation = int(claim) if claim.isascii() and claim.isdigit() and len(claim) <= 12 else None
+    return Commit(oid, tree, parents, author, subject, body.strip("\n"), trailers, generation)
 
 
 def signature() -> str:
@@ -62,7 +59,7 @@ def compose(text: str, generation: int, trailers: Mapping[str, str]) -> str:
     """A message whose last paragraph holds exactly these trailers, whatever `text` says."""
     text = _UNPRINTABLE.sub(" ", "\n".join(text.splitlines()))
     subject, _, body = text.strip().partition("\n")
-    subject = re.sub("^(?:(?:#+|---+)(?: |$))+", "", _one_line(subject, MAX_SUBJECT))
+    subject = _SUBJECT_MARKUP.sub("", _one_line(subject, MAX_SUBJECT))
     body = _MARKUP.sub("  ", body[:MAX_BODY].strip("\n").rstrip())
     lines = [f"{GENERATION}: {generation}"]
     for key, value in trailers.items():

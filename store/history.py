@@ -3,6 +3,7 @@
 import functools
 import heapq
 import re
+import threading
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING
 
@@ -25,7 +26,10 @@ class History:
     def __init__(self, store: "Store") -> None:
         self._store = store
         self._refs, self._trees, self._objects = store._refs, store._trees, store._trees.objects
-        self._latest: int | None = None
+        self._counting = threading.Lock()
+        self._latest = self._published = -1
+        self._news: int | None = None
+        """How much of other writers' work `_latest` takes into account."""
         self._parent_numbers: dict[int, tuple[int, ...]] = {}
         # A failure is not cached, so a candidate that another process makes later is found.
         self.commit = functools.lru_cache(_CACHED)(self._read_commit)
@@ -34,14 +38,15 @@ class History:
 
     def latest(self) -> int:
         """The highest generation, or -1."""
-        latest = self._latest
-        if latest is None or not self._store._trusts_refs:
-            last = next(self._store.records.scan(GENERATIONS, reverse=True), None)
-            latest = int(last[0]) if last else -1
-        while self._store._trusts_refs and self._refs.read(refs.tag(latest + 1)):
-            latest += 1
-        self._latest = latest
-        return latest
+        with self._counting:
+            if (news := self._store._journal.news()) != self._news:
+                last = next(self._store.records.scan(GENERATIONS, reverse=True), None)
+                self._latest = max(self._latest, int(last[0]) if last else -1)
+                # In a mirror of a live run, the tags are ahead of the records.
+                while self._tagged(self._latest + 1):
+                    self._latest += 1
+                self._news = news
+            return self._latest
 
     def resolve(self, revision: str | int) -> Snapshot:
         if isinstance(revision, int):
@@ -93,21 +98,24 @@ class History:
         if not all(map(self._objects.__contains__, needs)):
             raise StoreError("This draft's files have been pruned by `git gc`; draft it again")
         with store._writer().lock:
-            generation = self.latest() + 1
-            while untagged := self._recorded(generation):  # Its writer was killed just then.
-                self._refs.write(refs.tag(generation), untagged)
-                generation = self.latest() + 1
+            last = self.latest()
+            if last != self._published and not self._refs.read(refs.tag(last)):
+                # Its writer was killed just then.
+                self._refs.write(refs.tag(last), self.commit_id_of(self.numbered(last)))
+            generation = last + 1
             content = commits.serialise(tree, parents, commits.compose(text, generation, trailers))
             oid = self._objects.write("commit", content)
             entries = [(GENERATIONS, generation_key(generation), oid)]
             if generation == 0:
                 entries.append((BRANCHES, BEST, oid))
             store.records._append(entries, needs=[oid, *needs])
+            with self._counting:
+                self._latest = generation
             self._refs.write(refs.tag(generation), oid)
-            self._latest = generation
+            self._published = generation
             if generation == 0:
                 self._refs.write(refs.BRANCHES + BEST, oid)
-        return Snapshot(store, tree, parents, commits.parse(oid, content))
+        return self.numbered(generation)
 
     def ancestors(self, *sides: Snapshot) -> Iterator[tuple[int, int]]:
         """Generations, latest first, each with a bit set for every side that descends from it.
@@ -141,7 +149,7 @@ class History:
         return next(map(self.numbered, common), None)
 
     def _tagged(self, generation: int) -> str | None:
-        is_settled = self._store._trusts_refs or generation < (self._latest or 0)
+        is_settled = self._store._trusts_refs or generation < self._latest
         tagged = self._refs.read(refs.tag(generation)) if is_settled else None
         return tagged or self._recorded(generation)
 

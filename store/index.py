@@ -32,6 +32,7 @@ class Index:
         # The default rollback journal, as SQLite's WAL mode is unsafe on network file systems.
         address = f"{path.as_uri()}?mode={'rwc' if writable else 'ro'}"
         self._db = sqlite3.connect(address, uri=True, timeout=120, check_same_thread=False)
+        self._last_keys: dict[str, str] = {}
         if writable:
             self._db.executescript(f"BEGIN; {_SCHEMA} COMMIT;")
 
@@ -44,6 +45,12 @@ class Index:
         return count
 
     def find(self, kind: str, key: str) -> Place | None:
+        """It may miss what has been taken in since this connection's first look."""
+        if kind not in self._last_keys:
+            last = self.page(kind, "", None, reverse=True, size=1)
+            self._last_keys[kind] = last[0][0] if last else ""
+        if key > self._last_keys[kind]:  # Most keys count upwards, so this is the usual miss.
+            return None
         rows = self._db.execute(f"{_SELECT} AND key = ?", (kind, key)).fetchall()
         return rows[0][1:] if rows else None
 

@@ -3,7 +3,9 @@
 import contextlib
 import sqlite3
 import threading
+from bisect import bisect_left
 from collections.abc import Callable
+from itertools import islice
 from pathlib import Path
 from typing import TypeVar
 
@@ -26,16 +28,24 @@ class Journal:
         self._index: Index | None = None
         self._recent: dict[str, dict[str, tuple[int, bytes | Place]]] = {}
         """By kind and key, the batch and record of all that the index may lack."""
-        self._batch = self._covered = 0
+        self._in_order: dict[str, list[str]] = {}
+        """Those keys sorted, as they were when last asked for."""
+        self._batch = self._covered = self._news = 0
         self.index_is_damaged = False
 
     def load(self, *, use_index: bool = True) -> None:
         with self._lock:
             self.close()
-            self._recent, self._batch, self._covered = {}, 0, 0
+            self._recent, self._in_order, self._batch, self._covered = {}, {}, 0, 0
             self.index_is_damaged = not use_index
             if use_index:
                 self._adopt_index()
+
+    def news(self) -> int:
+        """A number that changes whenever another process has written."""
+        with self._lock:
+            self._catch_up()
+            return self._news
 
     def get(self, kind: str, key: str) -> bytes | None:
         def look() -> bytes | Place | None:
@@ -48,32 +58,31 @@ class Journal:
     def page(
         self, kind: str, low: str, high: str | None, *, reverse: bool, size: int
     ) -> list[tuple[str, bytes | Place]]:
-        """Some records with `low <= key < high`, from one end and with no gaps."""
+        """The first records with `low <= key < high`, from either end."""
 
         def look() -> list[tuple[str, bytes | Place]]:
-            index = self._index
+            index, keys = self._index, self._recent_keys(kind)
             older = index.page(kind, low, high, reverse=reverse, size=size) if index else []
-            start, end = low, high
-            if len(older) == size:
-                start, end = (older[-1][0], high) if reverse else (low, older[-1][0] + "\0")
-            found: dict[str, bytes | Place] = dict(older)
-            for key, (_, record) in self._recent.get(kind, {}).items():
-                if start <= key and (end is None or key < end):
-                    found[key] = record
-            return sorted(found.items(), reverse=reverse)
+            start, end = (
+                bisect_left(keys, low),
+                len(keys) if high is None else bisect_left(keys, high),
+            )
+            places = range(start, end)[-size:] if reverse else range(start, end)[:size]
+            newer = {keys[place]: self._recent[kind][keys[place]][1] for place in places}
+            return sorted((dict(older) | newer).items(), reverse=reverse)[:size]
 
         return self._current(look)
 
     def read(self, found: bytes | Place) -> bytes:
         return found if isinstance(found, bytes) else self.batches.lines(found[0])[found[1]]
 
-    def append(self, transaction: wal.Transaction, names: list[wal.Name]) -> None:
+    def append(self, transaction: wal.Transaction) -> None:
         """Call it under the store's lock."""
         line = transaction.serialise()
         with self._lock:
             self._open_log().append(line)
-            for name, record in zip(names, transaction.records, strict=True):
-                self._remember(name, record)
+            for record in transaction.records:
+                self._remember(wal.name_of(record), record)
 
     def seal(self) -> int:
         """End the open batch unless it is empty, and return how many are sealed.
@@ -105,6 +114,13 @@ class Journal:
                 self._catch_up()
                 return look()
 
+    def _recent_keys(self, kind: str) -> list[str]:
+        keys, records = self._in_order.setdefault(kind, []), self._recent.get(kind, {})
+        if added := len(records) - len(keys):
+            keys += islice(reversed(records), added)
+            keys.sort()
+        return keys
+
     def _open_log(self) -> wal.Log:
         self._catch_up()
         if self._log is None:
@@ -128,6 +144,7 @@ class Journal:
             # A reader may come after a power cut, and before any writer has healed the store.
             is_intact = None if self._writable else self.batches.objects.is_intact
             for transaction in self._log.read_new(is_intact):
+                self._news += 1
                 for record in transaction.records:
                     self._remember(wal.name_of(record), record)
             if not self._log.sealed:
@@ -135,6 +152,7 @@ class Journal:
             self._next_batch()
 
     def _read_batch(self) -> None:
+        self._news += 1
         for segment in self.batches.segments(self._batch):
             for line, record in enumerate(self.batches.lines(segment)):
                 self._remember(wal.name_of(record), (segment, line))
@@ -159,7 +177,9 @@ class Journal:
             return
         if self._index:
             self._index.close()
+        self._news += covered > self._batch
         self._index, self._covered, self._batch = index, covered, max(self._batch, covered)
+        self._in_order = {}
         self._recent = {
             kind: {key: found for key, found in records.items() if found[0] >= covered}
             for kind, records in self._recent.items()

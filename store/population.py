@@ -1,6 +1,6 @@
 """Branches: the population and the leader."""
 
-from collections.abc import Iterator, MutableMapping
+from collections.abc import Container, Iterator, MutableMapping
 from typing import TYPE_CHECKING
 
 from germline.store import refs
@@ -39,23 +39,28 @@ class Branches:
         return self._candidate(branch, oid) if oid else None
 
     @explains_os_errors
-    def move(self, branch: str, oid: str | None) -> None:
+    def move(self, branch: str, oid: str | None, only_from: Container[str | None] = ()) -> bool:
+        """Whether it was free to move: with `only_from`, it has to be at one of those commits."""
         name = refs.BRANCHES + branch
         if not refs.is_valid(name) or self._store.secrets.redact(name) != name:
             raise StoreError(f"{self._store.secrets.redact(branch)!r} is not a valid branch name")
         with self._store._writer().lock:
             current = self._refs.read(name)
+            if current not in only_from:
+                if current:
+                    self._candidate(branch, current)  # Never drop a person's commit.
+                if only_from:
+                    return False
             if current == oid:
-                return
+                return True
             if current is None:
                 self._refs.check_room(name)
-            else:
-                self._candidate(branch, current)  # Never drop a person's commit.
             self._store.records._append([(BRANCHES, branch, oid)])
             if oid:
                 self._refs.write(name, oid)
             else:
                 self._refs.delete(name)
+            return True
 
     def _candidate(self, branch: str, oid: str) -> Snapshot:
         candidate = self._store._history.candidate(oid)
@@ -93,10 +98,13 @@ class Population(MutableMapping[str, Snapshot]):
 
     def move(self, name: str, expected: Snapshot | None, new: Snapshot | None) -> None:
         """Move a member only if it is still `expected`. None stands for an empty slot."""
-        commit_id_of = self._store._history.commit_id_of
-        with self._store._writer().lock:
+        if not self.try_move(name, expected, new):
             current = self._branches.read(POPULATION + name)
-            if current != (commit_id_of(expected) if expected else None):
-                found = f"at {current[:10]}" if current else "empty"
-                raise StoreError(f"{POPULATION}{name} has moved: it is {found}, not {expected}")
-            self._branches.move(POPULATION + name, commit_id_of(new) if new else None)
+            found = f"at {current[:10]}" if current else "empty"
+            raise StoreError(f"{POPULATION}{name} has moved: it is {found}, not {expected}")
+
+    def try_move(self, name: str, expected: Snapshot | None, new: Snapshot | None) -> bool:
+        """Like `move`, but say whether the member was still `expected`."""
+        commit_id_of = self._store._history.commit_id_of
+        old = commit_id_of(expected) if expected else None
+        return self._branches.move(POPULATION + name, commit_id_of(new) if new else None, [old])

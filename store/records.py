@@ -1,12 +1,11 @@
 """An ordered, transactional store of JSON values by kind and key."""
 
-import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from germline.store.errors import StoreError, explains_os_errors
-from germline.store.wal import Transaction
+from germline.store.wal import Transaction, name_of, value_of
 
 if TYPE_CHECKING:
     from germline.store.store import Store
@@ -48,7 +47,7 @@ class Records:
         self._store._check_open()
         _check_names(kind, key)
         record = self._journal.get(kind, self._store.secrets.redact(key))
-        return json.loads(record)[2] if record else None
+        return value_of(record) if record else None
 
     def scan(
         self, kind: str, prefix: str = "", *, reverse: bool = False
@@ -61,7 +60,7 @@ class Records:
             self._store._check_open()
             page = read_page(kind, low, high, reverse=reverse, size=size)
             for key, found in page:
-                value = json.loads(self._journal.read(found))[2]
+                value = value_of(self._journal.read(found))
                 if value is not None:
                     yield key, value
             if len(page) < size:
@@ -75,12 +74,12 @@ class Records:
     ) -> None:
         writer, secrets = self._store._writer(), self._store.secrets
         records = [secrets.to_json(entry).encode() for entry in entries]
-        names = [(secrets.redact(kind), secrets.redact(key)) for kind, key, _ in entries]
-        for name, record in zip(names, records, strict=True):
+        for record in records:
             if len(record) > MAX_RECORD_BYTES:
-                raise StoreError(f"Record {name} is over the limit of {MAX_RECORD_BYTES >> 20} MiB")
+                limit = f"{MAX_RECORD_BYTES >> 20} MiB"
+                raise StoreError(f"Record {name_of(record)} is over the limit of {limit}")
         with writer.lock:
-            self._journal.append(Transaction(records, needs, keeps), names)
+            self._journal.append(Transaction(records, needs, keeps))
         writer.flush_soon()
 
 

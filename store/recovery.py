@@ -5,7 +5,6 @@ of it that is whole, and makes the refs agree with that.
 """
 
 import contextlib
-import json
 import os
 import time
 import zlib
@@ -85,7 +84,7 @@ def restore_refs(journal: Journal, objects: Objects, references: refs.Refs, cras
         if oid != _recorded(journal, BRANCHES, branch):
             entries.append((BRANCHES, branch, oid))
     for entry in entries:
-        journal.append(wal.Transaction([Secrets().to_json(entry).encode()]), [entry[:2]])
+        journal.append(wal.Transaction([Secrets().to_json(entry).encode()]))
 
 
 def _restore_branches(journal: Journal, objects: Objects, references: refs.Refs) -> None:
@@ -118,4 +117,4 @@ def _branches(journal: Journal, references: refs.Refs) -> set[str]:
 
 def _recorded(journal: Journal, kind: str, key: str) -> str | None:
     record = journal.get(kind, key)
-    return json.loads(record)[2] if record else None
+    return wal.value_of(record) if record else None

@@ -56,8 +56,9 @@ class Secrets:
             text = _encode(value)
         except (TypeError, ValueError, RecursionError) as error:
             raise StoreError(f"Cannot record this value: {error}") from None
-        if any(secret in text for secret in self._in_json):
-            return _encode(self._redact_within(json.loads(text)))
+        for secret in self._in_json:
+            if secret in text:
+                return _encode(self._redact_within(json.loads(text)))
         return text
 
     def _redact_within(self, value: Any) -> Any:

@@ -10,14 +10,14 @@ import re
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from germline.store import disk
 
 SEAL = b"sealed\n"
 """The last line of a full batch. The next batch's file exists before it is written."""
 
-_NAME = re.compile(rb'\["(?:[^"\\]|\\.)*+","(?:[^"\\]|\\.)*+"')
+_NAME = re.compile(rb'\["((?:[^"\\]++|\\.)*+)","((?:[^"\\]++|\\.)*+)"')
 
 Name = tuple[str, str]
 """A record's kind and key."""
@@ -41,8 +41,14 @@ def name_of(record: bytes) -> Name:
     """Read a record's kind and key without parsing its value."""
     found = _NAME.match(record)
     assert found
+    if b"\\" not in found[0]:
+        return found[1].decode(), found[2].decode()
     kind, key = json.loads(found[0].decode() + "]")
     return kind, key
+
+
+def value_of(record: bytes) -> Any:
+    return json.loads(record.decode())[2]
 
 
 def is_deletion(record: bytes) -> bool:
@@ -78,7 +84,7 @@ class Log:
 
     def read_new(self, is_intact: Callable[[str], bool] | None) -> list[Transaction]:
         descriptor = self._file.fileno()
-        unread = os.fstat(descriptor).st_size - self.offset
+        unread = os.lseek(descriptor, 0, os.SEEK_END) - self.offset
         if unread <= 0:
             return []
         data = os.pread(descriptor, unread, self.offset)

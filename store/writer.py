@@ -1,7 +1,6 @@
 """A writer's life: healing the store, moving the log into git, and packing in the background."""
 
 import contextlib
-import json
 import sqlite3
 import threading
 from pathlib import Path
@@ -129,7 +128,7 @@ class Writer:
         # `git gc --prune=now` may have taken a blob that nothing referred to yet.
         keeps = {oid for t in transactions for oid in t.keeps if oid in self._objects}
         notes = {
-            self._refs.read(refs.tag(int(key))): json.loads(record)[2]
+            self._refs.read(refs.tag(int(key))): wal.value_of(record)
             for (kind, key), record in records.items()
             if kind == NOTES
         }

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from itertools import accumulate
 
 from germline.evolve.edits.edit import EditError, one_line
 from germline.evolve.edits.text import BOM, common_ends
@@ -11,6 +12,7 @@ START, END = "EVOLVE-BLOCK-START", "EVOLVE-BLOCK-END"
 _OPENER = r"(?:<!--|\(\*|/\*|//|--|[#!%;])"
 _NAME = r"EVOLVE[-_]BLOCK[-_](START|END)\b"
 _MENTION = re.compile(r"EVOLVE[-_]BLOCK", re.I)
+_LOWER_MENTION = re.compile(r"evolve[-_]block")  # Many times quicker than ignoring case.
 _MARKER = re.compile(rf"{_OPENER}[-#!%;/*= \t]*+{_NAME}(?!.*EVOLVE[-_]BLOCK)|{_NAME}$", re.I)
 _AFTER_CODE = re.compile(rf"{_OPENER}[ \t]*+{_NAME}[ \t]*+(?:-->|\*[)/])?$", re.I)
 
@@ -46,11 +48,8 @@ def marked_regions(lines: Sequence[str]) -> list[range]:
 
 def mentions(lines: Sequence[str]) -> list[int]:
     """The indexes of the lines that hold a marker or something like one."""
-    return [
-        index
-        for index, line in enumerate(lines)
-        if "evolve" in line.lower() and _MENTION.search(line)
-    ]
+    *before_each, _ = _LOWER_MENTION.split("\n".join(lines).lower())
+    return [*dict.fromkeys(accumulate(text.count("\n") for text in before_each))]
 
 
 def fixed_parts(length: int, editable: Sequence[range]) -> list[slice]:

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from germline.evolve.agent import Agent
 from germline.evolve.algorithm import Algorithm
 from germline.evolve.algorithms.islands.briefing import difference
-from germline.evolve.candidates import read_candidate
 from germline.evolve.text import first_line
 
 MAX_LESSONS = 5
@@ -20,14 +19,13 @@ async def draw_lessons(
     algorithm: Algorithm, worker: Agent | None, earlier: Sequence[str]
 ) -> list[str]:
     """The new lessons, or the earlier ones if the reply lists none."""
-    store = algorithm.run.store
-    latest = store.latest_generation or 0
+    read, latest = algorithm.run.candidates.read, algorithm.run.store.latest_generation or 0
     history = []
     for snapshot in map(algorithm.get, range(max(1, latest - HISTORY + 1), latest + 1)):
-        child = read_candidate(store, snapshot)
+        child = read(snapshot)
         if child.status != "pending" and child.parents:
             parent = algorithm.get(child.parents[0])
-            before = read_candidate(store, parent)
+            before = read(parent)
             if before.evaluator == child.evaluator:
                 history.append((before, child, difference(parent, snapshot, DIFF_CHARS)))
     prompt = algorithm.render(
