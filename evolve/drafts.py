@@ -1,7 +1,6 @@
 """Drafting under the run's rules: scope, EVOLVE-BLOCK markers and secrets."""
 
 from collections.abc import Callable, Iterator, Mapping, Set
-from functools import cached_property
 
 from germline.evolve.edits import as_text, check_regions
 from germline.evolve.errors import Refused, SetupError
@@ -43,9 +42,10 @@ def checked(parent: Snapshot, make_draft: Callable[[], Snapshot]) -> Snapshot:
         draft = make_draft()
     except DraftRefused as error:
         raise Refused(str(error)) from error
+    old, new = parent.files, draft.files
     for path in parent.changed_paths(draft):
-        if before := parent.files.get(path):
-            after = draft.files.get(path)
+        if before := old.get(path):
+            after = new.get(path)
             check_regions(path, before.content, after.content if after else None)
     return draft
 
@@ -64,15 +64,7 @@ class Contents(Mapping[str, bytes]):
         return file.content
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._paths)
+        return iter(self._files.paths("rw"))
 
     def __len__(self) -> int:
-        return len(self._paths)
-
-    @cached_property
-    def _paths(self) -> list[str]:
-        return [
-            path
-            for path in self._files
-            if self._snapshot.access(path) == "rw" and not self._files[path].is_link
-        ]
+        return len(self._files.paths("rw"))

@@ -38,13 +38,15 @@ class Checkouts:
     @contextlib.contextmanager
     def lend(self, snapshot: "Snapshot", working_dir: StrPath | None) -> Iterator[Path]:
         worktree = self._take(snapshot, working_dir)
-        self._lent[str(worktree.path)] = worktree
+        self._lent[name := str(worktree.path)] = worktree
         try:
             yield worktree.path
         finally:
-            del self._lent[str(worktree.path)]
+            del self._lent[name]
             # A folder that the caller chose is the caller's to delete, so it is not kept.
-            if self._closed or worktree.path.parent != self._working_dir:
+            if self._closed or (
+                working_dir is not None and worktree.path.parent != self._working_dir
+            ):
                 explains_os_errors(worktree.remove)()
             else:
                 with self._lock:
@@ -71,9 +73,9 @@ class Checkouts:
 
         gone: list[str] = []
         present: dict[str, File] = {}
-        total = 0
+        known, total = worktree.known if worktree else folders.NOTHING, 0
         with folders.opened(place) as root:
-            for found in folders.walk(root, enters, worktree.stamps if worktree else None, gone):
+            for found in folders.walk(root, enters, known, gone):
                 if is_content(found):
                     gone.append(found.path)  # In case it has taken the place of a folder.
                     present[found.path] = found.read()
@@ -110,7 +112,7 @@ class Checkouts:
     def _take(self, snapshot: "Snapshot", working_dir: StrPath | None) -> Worktree:
         parent = self._working_dir if working_dir is None else Path(working_dir).resolve()
         with self._lock:
-            idle = self._idle if parent == self._working_dir else []
+            idle = self._idle if working_dir is None or parent == self._working_dir else []
             alike = [w for w in idle if w.snapshot and w.snapshot.scope == snapshot.scope]
             if alike:
                 idle.remove(worktree := alike[-1])

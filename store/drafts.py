@@ -64,7 +64,7 @@ def _real_changes(trees: Trees, base: str, changes: Changes) -> dict[str, File |
     real: dict[str, File | None] = {}
     for path, new in changes.items():
         check_path(path)
-        old = trees.find(base, path)
+        old = trees.find(base, path) if base != EMPTY else None
         if isinstance(new, bytes):
             new = File(new, executable=old is not None and old.mode == EXECUTABLE)
         elif not isinstance(new, File | None):
@@ -78,7 +78,7 @@ def _real_changes(trees: Trees, base: str, changes: Changes) -> dict[str, File |
 
 def check_access(path: str, rules: Rules, scope: Scope) -> None:
     component = rules.component_of(path)
-    if is_reserved(path):
+    if component is None and is_reserved(path):
         raise DraftRefused(f"{path} cannot be changed: .germline holds the rules")
     if component is None and is_runtime(path):
         raise DraftRefused(f"{path} is a cache or a dotenv file, which no snapshot may hold")
@@ -90,21 +90,22 @@ def check_access(path: str, rules: Rules, scope: Scope) -> None:
 
 
 def _write(trees: Trees, secrets: Secrets, base: str, changes: Mapping[str, File | None]) -> str:
-    contents: list[bytes] = []
-    total = 0
+    contents: dict[str, bytes] = {}
+    count = total = 0
     for path, file in changes.items():
         if file:
             check_size(path, size := file.size)
             total += size
-            check_total(path, len(contents), total)
-            contents.append(file.content)
-            secrets.check(path, contents[-1])
+            check_total(path, count, total)
+            count += 1
+            contents[file.id] = content = file.content
+            secrets.check(path, content)
     if delicate := {path: file for path, file in changes.items() if file and is_read_by_git(path)}:
         _check_with_git(delicate)
     entries = {path: file.entry if file else None for path, file in changes.items()}
     tree = trees.write(base, entries)
-    for content in contents:
-        trees.objects.write("blob", content)
+    for oid, content in contents.items():
+        trees.objects.write("blob", content, oid)
     return tree
 
 

@@ -1,10 +1,11 @@
 """The files of a snapshot."""
 
-import functools
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 from germline.store.errors import DraftRefused
+from germline.store.listing import Listing, shows
 from germline.store.objects import Objects, object_id
+from germline.store.rules import Access, Rules, Scope
 from germline.store.trees import EXECUTABLE, LINK, REGULAR, SUBMODULE, Entry, Trees
 
 MAX_FILE_BYTES = 100 << 20
@@ -12,6 +13,8 @@ MAX_FILE_BYTES = 100 << 20
 
 class File:
     """Bytes with their kind. A link's content is its target."""
+
+    _entry: Entry | None = None
 
     def __init__(self, content: bytes, *, executable: bool = False, is_link: bool = False) -> None:
         if not isinstance(content, bytes):
@@ -40,9 +43,10 @@ class File:
         """Git's id for the content."""
         return self.entry.id
 
-    @functools.cached_property
+    @property
     def entry(self) -> Entry:
-        return Entry(self._mode, object_id("blob", self._content))
+        self._entry = self._entry or Entry(self._mode, object_id("blob", self._content))
+        return self._entry
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, File) and self.entry == other.entry
@@ -62,7 +66,7 @@ class StoredFile(File):
             raise DraftRefused(f"{path} is a submodule, which a snapshot cannot hold")
         self._objects = objects
         self._mode = entry.mode if entry.mode in (LINK, EXECUTABLE) else REGULAR
-        self.entry = Entry(self._mode, entry.id)
+        self._entry = entry if entry.mode == self._mode else Entry(self._mode, entry.id)
 
     @property
     def content(self) -> bytes:
@@ -83,10 +87,17 @@ def check_size(path: str, size: int) -> None:
 
 
 class Files(Mapping[str, File]):
-    """The files of a tree that `shows` lets through."""
+    """The files of a tree that a scope shows."""
 
-    def __init__(self, trees: Trees, tree: str, shows: Callable[[str], bool]) -> None:
-        self._trees, self._tree, self._shows = trees, tree, shows
+    def __init__(self, trees: Trees, tree: str, rules: Rules, scope: Scope) -> None:
+        self._trees, self._tree, self._rules, self._scope = trees, tree, rules, scope
+        self._shows = shows(rules, scope)
+        self._listing: Listing | None = None
+
+    def paths(self, access: Access | None = None) -> Sequence[str]:
+        """In git's order: all, or only the `rw` or the `r` ones, and then without links."""
+        self._listing = self._listing or self._trees.listing(self._tree)
+        return self._listing.select(self._rules, self._scope, access)
 
     def __getitem__(self, path: str) -> File:
         plausible = isinstance(path, str) and not path.endswith("/")
@@ -96,11 +107,7 @@ class Files(Mapping[str, File]):
         return StoredFile(self._trees.objects, path, entry)
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._paths)
+        return iter(self.paths())
 
     def __len__(self) -> int:
-        return len(self._paths)
-
-    @functools.cached_property
-    def _paths(self) -> list[str]:
-        return [path for path, _ in self._trees.walk(self._tree) if self._shows(path)]
+        return len(self.paths())

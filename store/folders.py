@@ -1,10 +1,11 @@
 """Folders that anyone may have written. Nothing here follows a link or opens a special file."""
 
 import contextlib
+import errno
 import operator
 import os
 import stat
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 from germline.store import disk
@@ -13,8 +14,6 @@ from germline.store.files import File, check_size
 from germline.store.paths import MAX_DEPTH, is_runtime
 
 Stamp = tuple[int, ...]
-Stamps = Mapping[str, Mapping[str, Stamp | None]]
-"""What each folder should hold, by its path with a final slash. None never matches."""
 
 stamp: Callable[[os.stat_result], Stamp] = operator.attrgetter(
     "st_ctime_ns", "st_mtime_ns", "st_ino", "st_size"
@@ -22,6 +21,18 @@ stamp: Callable[[os.stat_result], Stamp] = operator.attrgetter(
 """No program can set the first, so a write shows even if it keeps the size and restores mtime."""
 
 _FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
+
+
+class Known(NamedTuple):
+    """What a walk need not look into. Folders go by their path with a final slash."""
+
+    names: dict[str, dict[str, Stamp | None]]
+    """What each folder should hold. None never matches."""
+    folders: dict[str, Stamp]
+    """While a folder has this stamp, it holds just those names."""
+
+
+NOTHING = Known({}, {})
 
 
 class Found(NamedTuple):
@@ -59,62 +70,105 @@ class Found(NamedTuple):
             content = file.read(self.status.st_size)
         return File(content, executable=bool(self.status.st_mode & stat.S_IXUSR))
 
+    def overwrite(self, content: bytes) -> os.stat_result:
+        """Write a plain file in place, which costs a fraction of making a new one."""
+        flags = os.O_WRONLY | os.O_NOFOLLOW | os.O_NONBLOCK
+        descriptor = os.open(self.name, flags, dir_fd=self.parent)
+        try:
+            disk.write_all(descriptor, content)
+            # Not beforehand: ext4 forces out a file that was emptied and written again.
+            if len(content) < self.status.st_size:
+                os.ftruncate(descriptor, len(content))
+            return os.fstat(descriptor)
+        finally:
+            os.close(descriptor)
 
-@contextlib.contextmanager
-def opened(path: disk.StrPath, parent: int | None = None) -> Iterator[int]:
-    descriptor = os.open(path, _FOLDER, dir_fd=parent)
-    try:
-        yield descriptor
-    finally:
-        os.close(descriptor)
+
+class opened:
+    """A folder's descriptor, for the length of a `with` block."""
+
+    def __init__(self, path: disk.StrPath, parent: int | None = None) -> None:
+        self._path, self._parent = path, parent
+
+    def __enter__(self) -> int:
+        self._descriptor = os.open(self._path, _FOLDER, dir_fd=self._parent)
+        return self._descriptor
+
+    def __exit__(self, *exception: object) -> None:
+        os.close(self._descriptor)
 
 
 def walk(
     folder: int,
     enters: Callable[[Found], bool],
-    known: Stamps | None = None,
+    known: Known = NOTHING,
     missing: list[str] | None = None,
     prefix: str = "",
+    names: Iterable[str] | None = None,
 ) -> Iterator[Found]:
     """Yield all that differs from `known`, except the folders that `enters` lets it go into.
 
-    Known paths that are gone are added to `missing`.
+    It goes into unchanged folders without asking. Known paths that are gone are added to `missing`.
     """
     if prefix.count("/") > MAX_DEPTH:
         raise DraftRefused(f"{prefix} is nested more than {MAX_DEPTH} folders deep")
-    expected = known.get(prefix, {}) if known else {}
-    names = os.listdir(folder)
-    if missing is not None:
-        missing.extend(prefix + name for name in expected.keys() - names)
+    expected = known.names.get(prefix, {})
+    if names is None:
+        names = os.listdir(folder)
+        if missing is not None:
+            missing += [prefix + name for name in expected.keys() - names]
     lstat, stamp_for = os.lstat, expected.get
-    for name in [n for n in names if stamp(lstat(n, dir_fd=folder)) != stamp_for(n)]:
-        found = Found(prefix + name, folder, name, lstat(name, dir_fd=folder))
-        if found.is_folder and enters(found):
+    for name in names:
+        status = lstat(name, dir_fd=folder)
+        if stamp(status) == stamp_for(name):
+            continue
+        found, below = Found(prefix + name, folder, name, status), f"{prefix}{name}/"
+        inner_names = known.names[below] if stamp(status) == known.folders.get(below) else None
+        if inner_names is None:
+            if not (found.is_folder and enters(found)):
+                yield found
+                continue
             if not found.is_readable:
                 raise DraftRefused(f"Cannot read the folder {found.path}: permission denied")
-            with opened(name, folder) as inner:
-                yield from walk(inner, enters, known, missing, f"{found.path}/")
-        else:
-            yield found
+        with opened(name, folder) as inner:
+            yield from walk(inner, enters, known, missing, below, inner_names)
 
 
 def put(root: int, path: str, file: File) -> os.stat_result:
     """Write a file, in place of whatever has its name or the name of a folder above it."""
     name, _, rest = path.partition("/")
     if rest:
-        with contextlib.suppress(FileExistsError):
-            os.mkdir(name, dir_fd=root)
-        if not stat.S_ISDIR(os.lstat(name, dir_fd=root).st_mode):
-            os.unlink(name, dir_fd=root)
-            os.mkdir(name, dir_fd=root)
-        with opened(name, root) as inner:
+        inner = _make_folder(name, root)
+        try:
             return put(inner, rest, file)
-    remove(name, root)
-    if file.is_link:
-        os.symlink(file.content, name, dir_fd=root)
-    else:
-        disk.create(name, file.content, 0o777 if file.executable else 0o666, dir_fd=root)
+        finally:
+            os.close(inner)
+    try:
+        _create(name, root, file)
+    except FileExistsError:
+        remove(name, root)
+        _create(name, root, file)
     return os.lstat(name, dir_fd=root)
+
+
+def _make_folder(name: str, parent: int) -> int:
+    try:
+        return os.open(name, _FOLDER, dir_fd=parent)
+    except OSError as error:
+        if error.errno in (errno.ENOTDIR, errno.ELOOP):
+            os.unlink(name, dir_fd=parent)
+        elif error.errno != errno.ENOENT:
+            raise
+    with contextlib.suppress(FileExistsError):
+        os.mkdir(name, dir_fd=parent)
+    return os.open(name, _FOLDER, dir_fd=parent)
+
+
+def _create(name: str, parent: int, file: File) -> None:
+    if file.is_link:
+        os.symlink(file.content, name, dir_fd=parent)
+    else:
+        disk.create(name, file.content, 0o777 if file.executable else 0o666, dir_fd=parent)
 
 
 def remove(path: disk.StrPath, parent: int | None = None) -> None:
@@ -140,12 +194,14 @@ def remove(path: disk.StrPath, parent: int | None = None) -> None:
 def _unlink_unless_folder(path: disk.StrPath, parent: int | None) -> bool:
     """Whether it is gone. A folder is unlocked instead."""
     try:
-        mode = os.lstat(path, dir_fd=parent).st_mode
-    except FileNotFoundError:
-        return True
-    if not stat.S_ISDIR(mode):
         os.unlink(path, dir_fd=parent)
         return True
+    except FileNotFoundError:
+        return True
+    except (IsADirectoryError, PermissionError):  # Not every system says the first of a folder.
+        mode = os.lstat(path, dir_fd=parent).st_mode
+        if not stat.S_ISDIR(mode):
+            raise
     if mode & 0o700 != 0o700:
         os.chmod(path, 0o700, dir_fd=parent)
     return False

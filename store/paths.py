@@ -1,5 +1,6 @@
 """Which paths a snapshot may hold."""
 
+import functools
 import os
 import re
 
@@ -24,6 +25,9 @@ _GIT = re.compile(r"(?:^|[/\\])(?:\.git|git~1)[. ]*(?:[/\\:]|\Z)", re.IGNORECASE
 _READ_BY_GIT = re.compile(r"\.git(?:modules|attributes)|gi(?:tmod|tatt|7\w*)~", re.IGNORECASE)
 _INVISIBLE = re.compile("[\u200c-\u200f\u202a-\u202e\u206a-\u206f\ufeff]")
 
+_remembered = functools.lru_cache(1024)
+"""A search asks about the same few paths for every candidate."""
+
 
 def is_runtime(path: str) -> bool:
     """Whether this is a cache or a dotenv file, or lies in one."""
@@ -34,6 +38,7 @@ def is_reserved(path: str) -> bool:
     return path.partition("/")[0].lower() == ".germline"
 
 
+@_remembered
 def is_read_by_git(path: str) -> bool:
     """Whether `git fsck` may look inside this file, or care what kind of file it is."""
     return _READ_BY_GIT.search(_INVISIBLE.sub("", path)) is not None
@@ -43,6 +48,11 @@ def check_path(path: object) -> None:
     """Refuse what is not a plain relative path that git and every checkout can hold."""
     if not isinstance(path, str):
         raise DraftRefused(f"A path must be a string, not {path!r}")
+    _check_spelling(path)
+
+
+@_remembered
+def _check_spelling(path: str) -> None:
     try:
         encoded = os.fsencode(path)
     except UnicodeEncodeError:

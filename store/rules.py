@@ -3,13 +3,14 @@
 import functools
 import re
 from collections.abc import Iterable, Mapping
+from itertools import accumulate, takewhile
 from types import MappingProxyType
 from typing import Any, Literal, Self, get_args
 
 import yaml
 
 from germline.store.errors import DraftRefused, StoreError
-from germline.store.paths import RULES_PATH, is_reserved, is_runtime
+from germline.store.paths import RULES_PATH, check_path, is_reserved, is_runtime
 
 FORMAT = 1
 MAX_RULES_BYTES = 1 << 20
@@ -17,6 +18,9 @@ MAX_RULES_BYTES = 1 << 20
 Access = Literal["rw", "r", "none"]
 Scope = Mapping[str, Access]
 Patterns = Mapping[str, Iterable[str]]
+
+_ACCESSES = get_args(Access)
+_REMEMBERED_PATHS, _REMEMBERED_SCOPES = 1 << 16, 64
 
 
 class Rules:
@@ -32,10 +36,18 @@ class Rules:
             dict(sorted(tidy.items()))
         )
         self.full_scope: Scope = MappingProxyType(dict.fromkeys(self.components, "rw"))
-        self._matchers = {
-            name: re.compile("|".join(map(_regex, patterns)))
-            for name, patterns in self.components.items()
-        }
+        self._hash = hash(tuple(self.components.items()))
+        # By the names that they spell out, so that a path is tried against few of them.
+        self._by_stem: dict[str, dict[str, list[str]]] = {}
+        for name, patterns in self.components.items():
+            for pattern in patterns:
+                self._by_stem.setdefault(_stem(pattern), {}).setdefault(name, []).append(pattern)
+        self._above_stems = {above for stem in self._by_stem for above in _stems_of(stem)[:-2]}
+        self._matchers = functools.cache(self._compile)
+        self._owner = functools.lru_cache(_REMEMBERED_PATHS)(self._find_owner)
+        self._scope = functools.lru_cache(_REMEMBERED_SCOPES)(self._complete)
+        self.component_of = functools.lru_cache(_REMEMBERED_PATHS)(self._match)
+        """The component that a file belongs to, if any. A file that fits two is an error."""
 
     @classmethod
     def parse(cls, text: bytes, source: str) -> Self:
@@ -46,22 +58,17 @@ class Rules:
         except StoreError as error:
             raise StoreError(f"{source}: {error}") from None
 
-    def component_of(self, path: str) -> str | None:
-        """The component that a file belongs to, if any. A file that fits two is an error."""
-        subject = path.replace("/", "\0") + "\0"
-        names = [name for name, matcher in self._matchers.items() if matcher.match(subject)]
-        if not names or is_reserved(path) or is_runtime(path):
-            return None
-        if len(names) > 1:
-            raise DraftRefused(f"{path} fits more than one component: {' and '.join(names)}")
-        return names[0]
+    def access(self, path: str, scope: Scope) -> Access:
+        """What a scope allows at a path, whether or not a file is there."""
+        return scope.get(self._owner(path), "none") if isinstance(path, str) else "none"
 
     def reaches_into(self, folder: str) -> bool:
         """Whether any pattern could select a file below this folder."""
         names = folder.split("/")
-        return any(
+        return f"{folder}/" in self._above_stems or any(
             _reaches(pattern.split("/"), names)
-            for patterns in self.components.values()
+            for stem in _stems_of(folder)
+            for patterns in self._by_stem.get(stem, {}).values()
             for pattern in patterns
         )
 
@@ -73,17 +80,47 @@ class Rules:
             if name != "*" and name not in self.components:
                 known = ", ".join(self.components)
                 raise StoreError(f"The scope names {name!r}, but the components are: {known}")
-            if access not in get_args(Access):
+            if access not in _ACCESSES:
                 raise StoreError(f"The scope of {name} must be rw, r or none, not {access!r}")
+        return self._scope(*wanted.items())
+
+    def _complete(self, *items: tuple[str, Any]) -> Scope:
+        wanted = dict(items)
         default = wanted.get("*", "none")
-        scope: dict[str, Any] = {name: wanted.get(name, default) for name in self.components}
-        return MappingProxyType(scope)
+        return MappingProxyType({name: wanted.get(name, default) for name in self.components})
+
+    def _compile(self, stem: str) -> dict[str, re.Pattern[str]]:
+        listed = self._by_stem[stem].items()
+        return {name: re.compile("|".join(map(_regex, patterns))) for name, patterns in listed}
+
+    def _match(self, path: str) -> str | None:
+        subject = path.replace("/", "\0") + "\0"
+        names = {
+            name
+            for stem in _stems_of(path)
+            if stem in self._by_stem
+            for name, matcher in self._matchers(stem).items()
+            if matcher.match(subject)
+        }
+        if not names or is_reserved(path) or is_runtime(path):
+            return None
+        if len(names) > 1:
+            fitting = " and ".join(sorted(names))
+            raise DraftRefused(f"{path} fits more than one component: {fitting}")
+        return names.pop()
+
+    def _find_owner(self, path: str) -> str:
+        try:
+            check_path(path)
+            return self.component_of(path) or ""
+        except StoreError:  # No file can be there.
+            return ""
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Rules) and self.components == other.components
+        return other is self or (isinstance(other, Rules) and self.components == other.components)
 
     def __hash__(self) -> int:
-        return hash(tuple(self.components.items()))
+        return self._hash
 
     def __repr__(self) -> str:
         return f"Rules({dict(self.components)})"
@@ -154,6 +191,17 @@ def _tidy(name: object, patterns: object) -> tuple[str, ...]:
             raise StoreError(f"Pattern {pattern!r} of {name}: ** must start a name, as in src/**")
         tidy.add("/".join([*parts, "**"] if pattern.endswith("/") else parts))
     return tuple(sorted(tidy))
+
+
+def _stem(pattern: str) -> str:
+    """The names at a pattern's start that hold no wildcard, each with a slash after it."""
+    plain = takewhile(lambda name: "*" not in name and "?" not in name, pattern.split("/"))
+    return "".join(f"{name}/" for name in plain)
+
+
+def _stems_of(path: str) -> list[str]:
+    """The stems of all patterns that could select a path."""
+    return [*accumulate([f"{name}/" for name in path.split("/")], initial="")]
 
 
 def _regex(pattern: str) -> str:

@@ -1,9 +1,8 @@
 """An immutable tree of files with its component rules."""
 
-import functools
 from collections.abc import Iterable, Mapping
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from types import MappingProxyType
 from typing import TYPE_CHECKING
@@ -12,9 +11,9 @@ from germline.store import bundles, drafts, sources
 from germline.store.commits import Commit
 from germline.store.disk import StrPath
 from germline.store.errors import DraftRefused, StoreError, explains_os_errors
-from germline.store.files import Changes, File, Files
+from germline.store.files import Changes, Files
 from germline.store.merge import merged_changes
-from germline.store.paths import check_path, is_reserved
+from germline.store.paths import check_path
 from germline.store.rules import Access, Patterns, Rules, Scope
 
 if TYPE_CHECKING:
@@ -60,8 +59,7 @@ class Snapshot:
     @property
     def parents(self) -> tuple["Snapshot", ...]:
         """The parents that are candidates. Imported history and people's commits are not."""
-        found = map(self.store._history.candidate, self._parent_ids)
-        return tuple(parent for parent in found if parent)
+        return tuple(filter(None, map(self.store._history.candidate, self._parent_ids)))
 
     @property
     def rules(self) -> Rules:
@@ -71,23 +69,22 @@ class Snapshot:
     def agent_type(self) -> str | None:
         return self._manifest[1]
 
-    @functools.cached_property
+    @property
     def _manifest(self) -> tuple[Rules, str | None]:
         return self.store._history.manifest(self.id)
 
     @property
-    def files(self) -> Mapping[str, File]:
+    def files(self) -> Files:
         """The files that the scope shows. Contents are read when asked for."""
-        if "none" in self.scope.values():
-            return Files(self.store._trees, self.id, lambda path: self.access(path) != "none")
-        return Files(self.store._trees, self.id, lambda path: not is_reserved(path))
+        rules = self.rules
+        return Files(self.store._trees, self.id, rules, self._scope or rules.full_scope)
 
     def changed_paths(self, other: "Snapshot") -> tuple[str, ...]:
         """The paths at which two snapshots differ, whatever their scopes."""
         trees = self.store._trees
         if other.store is not self.store and other.id not in trees.objects:
             raise StoreError(f"{other!r} belongs to another store, {other.store.path}")
-        return tuple(sorted(path for path, _, _ in trees.diff(self.id, other.id)))
+        return trees.changed_paths(self.id, other.id)
 
     # Scope
 
@@ -97,18 +94,19 @@ class Snapshot:
 
     def with_scope(self, scope: Mapping[str, str]) -> "Snapshot":
         """The same snapshot with other access. Unlisted components get that of `"*"`, or none."""
-        return replace(self, _scope=self.rules.scope(scope))
+        return self._scoped(self.rules.scope(scope))
 
     def with_full_scope(self) -> "Snapshot":
-        return replace(self, _scope=None) if self._scope else self
+        return self._scoped(None)
+
+    def _scoped(self, scope: Scope | None) -> "Snapshot":
+        if scope is self._scope:
+            return self
+        return Snapshot(self.store, self.id, self._parent_ids, self._commit, scope)
 
     def access(self, path: str) -> Access:
         """What the scope allows at a path, whether or not a file is there."""
-        try:
-            check_path(path)
-            return self.scope.get(self.rules.component_of(path) or "", "none")
-        except StoreError:  # No file can be there.
-            return "none"
+        return self.rules.access(path, self.scope)
 
     # Drafts
 
@@ -161,7 +159,7 @@ class Snapshot:
         history = self.store._history
         parents = (*self._parent_ids, *map(history.commit_id_of, other_parents))
         candidate = history.publish(self.id, tuple(dict.fromkeys(parents)), message, trailers)
-        return replace(candidate, _scope=self._scope) if self._scope else candidate
+        return candidate._scoped(self._scope)
 
     def _as_parents(self) -> tuple[str, ...]:
         return (self._commit.id,) if self._commit else self._parent_ids

@@ -1,10 +1,11 @@
 """Reading, comparing and editing git trees, at a cost in proportion to what differs."""
 
+import functools
 import os
-import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 
 from germline.store.errors import DraftRefused
+from germline.store.listing import Listing
 from germline.store.objects import Objects, object_id
 from germline.store.paths import MAX_DEPTH
 from germline.store.rows import Entry as Entry
@@ -14,7 +15,7 @@ REGULAR, EXECUTABLE, LINK, FOLDER, SUBMODULE = 0o100644, 0o100755, 0o120000, 0o4
 EMPTY = object_id("tree", b"")
 
 _NO_ROWS = Rows.parse(b"")
-_CACHED_BYTES = 4 << 20
+_CACHED_BYTES, _CACHED_LOOKUPS, _CACHED_COMPARISONS = 4 << 20, 4096, 64
 
 Difference = tuple[str, Entry | None, Entry | None]
 """A path, what it was and what it is."""
@@ -24,20 +25,34 @@ def _subtree(entry: Entry | None) -> str:
     return entry.id if entry else EMPTY
 
 
+def _is_link(entry: Entry | None) -> bool | None:
+    return None if entry is None else entry.mode == LINK
+
+
 class Trees:
     def __init__(self, objects: Objects) -> None:
         self.objects = objects
         self._recent: dict[str, Rows] = {}
         self._older: dict[str, Rows] = {}
         self._recent_bytes = 0
+        self._listed = EMPTY, Listing([], frozenset())
+        self.find: Callable[[str, str], Entry | None] = functools.lru_cache(_CACHED_LOOKUPS)(
+            self._find
+        )
+        """Look up one file, or one folder if the path ends in a slash."""
+        self.changed_paths = functools.lru_cache(_CACHED_COMPARISONS)(self._changed_paths)
 
-    def find(self, tree: str, path: str) -> Entry | None:
-        """Look up one file, or one folder if `path` ends in a slash."""
-        entry = None
-        for name in re.findall(rb"[^/]*/|[^/]+", os.fsencode(path)):
-            entry = self._rows(tree).get(name)
-            tree = _subtree(entry)
-        return entry
+    def listing(self, tree: str) -> Listing:
+        """A tree's paths, worked out from those of the last one listed."""
+        last, listing = self._listed
+        changes = {
+            path: _is_link(now)
+            for path, was, now in self.diff(last, tree)
+            if _is_link(was) != _is_link(now)
+        }
+        listing = listing.edited(changes) if changes else listing
+        self._listed = tree, listing
+        return listing
 
     def walk(self, tree: str) -> Iterator[tuple[str, Entry]]:
         """Every file, in git's order."""
@@ -65,6 +80,14 @@ class Trees:
         for oid, content in made.items():
             self.objects.write("tree", content, oid)
         return edited
+
+    def _find(self, tree: str, path: str) -> Entry | None:
+        name, slash, rest = path.partition("/")
+        entry = self._rows(tree).get(os.fsencode(name + slash))
+        return self.find(entry.id, rest) if entry and rest else entry
+
+    def _changed_paths(self, old: str, new: str) -> tuple[str, ...]:
+        return tuple(sorted([path for path, _, _ in self.diff(old, new)]))
 
     def _edit(
         self, tree: str, changes: Mapping[str, Entry | None], prefix: str, made: dict[str, bytes]

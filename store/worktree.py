@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING
 
 from germline.store import disk, folders
 from germline.store.files import File, StoredFile
-from germline.store.folders import Found, Stamp, stamp
+from germline.store.folders import Found, Known, Stamp, stamp
 from germline.store.paths import RULES_PATH
 from germline.store.trees import EMPTY, Trees
-from germline.store.worktree_index import WorktreeIndex
+from germline.store.worktree_index import WorktreeIndex, tell_git
 
 if TYPE_CHECKING:
     from germline.store.snapshot import Snapshot
@@ -27,11 +27,13 @@ class Worktree:
     def _forget(self) -> None:
         self.snapshot: Snapshot | None = None
         self.files: dict[str, File] = {}
-        self.stamps: dict[str, dict[str, Stamp | None]] = {"": {}}
+        self.known = Known({"": {}}, {})
         self._unsettled: dict[str, Stamp] = {}
-        """Files written so lately that another write could leave the same times."""
+        """Files whose times do not vouch for them: outdated, or written within the clock's tick."""
+        self._clock = 0
+        """The file system's time at the last loan. Any later change has at least this time."""
         self._index = WorktreeIndex()
-        self._folder_mode = 0
+        self._folder_mode, self._folders_have_times = 0, False
 
     def prepare(self, snapshot: "Snapshot", head: str | None) -> None:
         """Make the folder hold exactly what the snapshot shows, whatever was left in it."""
@@ -40,17 +42,18 @@ class Worktree:
             self._start_afresh()
         else:
             try:
-                self._restore_folder(self.path, None, os.lstat(self.path))
+                self._restore_mode(self.path, None, os.lstat(self.path))
             except OSError:
                 self._start_afresh()
         outdated = self._aim_at(snapshot)
         with folders.opened(self.path) as root:
+            _drop_user_attributes(root)
             for path in self._sweep(root, outdated):
                 self._unsettled[path] = stamp(folders.put(root, path, self.files[path]))
                 self._set_stamp(path, None)
             self._settle(root)
         if self._admin and head:
-            self._tell_git(self._admin, head)
+            tell_git(self._admin, self.path, head, self._index)
 
     def remove(self) -> None:
         folders.remove(self.path)
@@ -59,7 +62,7 @@ class Worktree:
 
     def files_at(self, path: str) -> list[str]:
         """The file at this path, or all those below it."""
-        inside = self.stamps.get(f"{path}/")
+        inside = self.known.names.get(f"{path}/")
         if inside is None:
             return [path] if path in self.files else []
         return [file for name in inside for file in self.files_at(f"{path}/{name}")]
@@ -69,6 +72,7 @@ class Worktree:
         self.remove()
         self.path.mkdir(parents=True)
         self._folder_mode = self.path.stat().st_mode
+        self._folders_have_times = _shows_new_names(self.path)
         if self._admin:
             self._expect(".git", File(b"gitdir: %s\n" % bytes(self._admin)))
 
@@ -92,91 +96,110 @@ class Worktree:
         return outdated
 
     def _sweep(self, root: int, outdated: set[str]) -> list[str]:
-        """Delete whatever should not be there, and return the files to write."""
-
-        def enters(found: Found) -> bool:
-            wanted = f"{found.path}/" in self.stamps
-            if wanted:
-                self._restore_folder(found.name, found.parent, found.status)
-            return wanted
-
+        """Update or delete whatever should not be there, and return the files to make."""
         absent: list[str] = []
-        for found in folders.walk(root, enters, self.stamps, absent):
-            if found.path in outdated or not self._is_intact(found):
+        for found in folders.walk(root, self._enters, self.known, absent):
+            if not (self._is_as_written(found) and self._update(found, found.path in outdated)):
                 folders.remove(found.name, found.parent)
                 absent.append(found.path)
         return [file for path in absent for file in self.files_at(path)]
 
-    def _is_intact(self, found: Found) -> bool:
-        unchanged = self._unsettled.get(found.path) == stamp(found.status)
-        if not unchanged or found.status.st_nlink > 1:
+    def _enters(self, found: Found) -> bool:
+        below = f"{found.path}/"
+        if below not in self.known.names:
+            return False
+        self._restore_mode(found.name, found.parent, found.status)
+        with folders.opened(found.name, found.parent) as folder:
+            _drop_user_attributes(folder)
+        # The stamp is from before the folder is listed, so a repair or any other change voids it.
+        if self._folders_have_times and (before := stamp(found.status))[0] < self._clock:
+            self.known.folders[below] = before
+        return True
+
+    def _is_as_written(self, found: Found) -> bool:
+        """Whether this is our own file, of the right kind, with only its content in doubt."""
+        if self._unsettled.get(found.path) != stamp(found.status) or found.status.st_nlink > 1:
             return False
         file = self.files[found.path]
-        mode = self._folder_mode & (0o777 if file.executable else 0o666)
-        if not file.is_link and stat.S_IMODE(found.status.st_mode) != mode:
-            return False
-        return not _user_attributes(self.path / found.path) and found.read() == file
+        mode = stat.S_IFREG | self._folder_mode & (0o777 if file.executable else 0o666)
+        is_alike = found.is_link if file.is_link else found.status.st_mode == mode
+        return is_alike and not _user_attributes(f"{self.path}/{found.path}")
 
-    def _restore_folder(self, name: disk.StrPath, parent: int | None, now: os.stat_result) -> None:
+    def _update(self, found: Found, is_outdated: bool) -> bool:
+        """Whether the file now has the right content."""
+        file = self.files[found.path]
+        if not is_outdated or file.is_link:
+            return found.read() == file
+        try:
+            self._unsettled[found.path] = stamp(found.overwrite(file.content))
+        except OSError:  # Such as a program that is still running.
+            return False
+        return True
+
+    def _restore_mode(self, name: disk.StrPath, parent: int | None, now: os.stat_result) -> None:
         if not stat.S_ISDIR(now.st_mode):
             raise NotADirectoryError(name)
         if now.st_mode != self._folder_mode:
             os.chmod(name, stat.S_IMODE(self._folder_mode), dir_fd=parent)
-        with folders.opened(name, parent) as folder:
-            for attribute in _user_attributes(folder):
-                os.removexattr(folder, attribute)
 
     def _settle(self, root: int) -> None:
         """Trust the times of files that are older than the file system's clock is now."""
         os.utime(root)
-        now = os.fstat(root).st_ctime_ns
+        self._clock = os.fstat(root).st_ctime_ns
         for path, written in list(self._unsettled.items()):
-            if written[0] < now:
+            if written[0] < self._clock:
                 self._set_stamp(path, self._unsettled.pop(path))
 
     def _expect(self, path: str, file: File) -> None:
+        if path not in self.files:
+            self._expect_name(path)
+        elif written := self._set_stamp(path, None):
+            self._unsettled[path] = written
         self.files[path] = file
-        while path:
-            self._set_stamp(path, None)
-            path = path.rpartition("/")[0]
+
+    def _expect_name(self, path: str) -> None:
+        folder, slash, name = path.rpartition("/")
+        if folder + slash not in self.known.names:
+            self.known.names[folder + slash] = {}
+            self._expect_name(folder)
+        self.known.names[folder + slash][name] = None
+        self.known.folders.pop(folder + slash, None)
 
     def _expect_no(self, path: str) -> None:
         folder, slash, name = path.rpartition("/")
-        del self.stamps[folder + slash][name]
-        if folder and not self.stamps[folder + slash]:
-            del self.stamps[folder + slash]
+        del self.known.names[folder + slash][name]
+        self.known.folders.pop(folder + slash, None)
+        if folder and not self.known.names[folder + slash]:
+            del self.known.names[folder + slash]
             self._expect_no(folder)
 
-    def _set_stamp(self, path: str, value: Stamp | None) -> None:
+    def _set_stamp(self, path: str, value: Stamp | None) -> Stamp | None:
+        """Return the one that it had."""
         folder, slash, name = path.rpartition("/")
-        self.stamps.setdefault(folder + slash, {})[name] = value
-
-    def _tell_git(self, admin: Path, head: str) -> None:
-        """Write git's side of the worktree, dropping what git commands have left there."""
-        os.makedirs(admin, exist_ok=True)
-        links = {"commondir": b"../..\n", "gitdir": bytes(self.path / ".git") + b"\n"}
-        with folders.opened(admin) as folder:
-            present = set(os.listdir(folder))
-            # With `core.preferSymlinkRefs`, git makes HEAD a link to the branch.
-            kept = {*links} if os.path.islink(admin / "HEAD") else {"HEAD", *links}
-            for name in present - kept:
-                folders.remove(name, folder)
-            # In place, and to a free name: ext4 forces out a file that replaces another.
-            descriptor = os.open("HEAD", os.O_WRONLY | os.O_CREAT, 0o666, dir_fd=folder)
-            try:
-                os.ftruncate(descriptor, os.write(descriptor, f"{head}\n".encode()))
-            finally:
-                os.close(descriptor)
-            disk.create("index.new", self._index.serialise(), dir_fd=folder)
-            os.rename("index.new", "index", src_dir_fd=folder, dst_dir_fd=folder)
-            for name, content in links.items():
-                if name not in present:
-                    disk.create(name, content, dir_fd=folder)
+        names = self.known.names[folder + slash]
+        previous, names[name] = names[name], value
+        return previous
 
 
-def _user_attributes(file: int | Path) -> list[str]:
+def _shows_new_names(folder: Path) -> bool:
+    """Whether a folder's times tell of a new name in it, as they fail to on some file systems."""
+    with contextlib.suppress(OSError):
+        os.utime(folder, (0, 0))
+        before = folder.stat().st_mtime_ns
+        (folder / RULES_PATH).parent.mkdir()
+        return folder.stat().st_mtime_ns != before
+    return False
+
+
+def _user_attributes(file: int | str) -> list[str]:
     """Extended attributes, in which one job could leave a message for the next."""
-    with contextlib.suppress(AttributeError, OSError):  # Not every system has them.
+    try:
         names = os.listxattr(file, follow_symlinks=isinstance(file, int))
-        return [name for name in names if name.startswith("user.")]
-    return []
+    except (AttributeError, OSError):  # Not every system has them.
+        return []
+    return [name for name in names if name.startswith("user.")]
+
+
+def _drop_user_attributes(folder: int) -> None:
+    for attribute in _user_attributes(folder):
+        os.removexattr(folder, attribute)

@@ -1,15 +1,20 @@
-"""A worktree's git index, kept current by difference, so that `git status` shows just the edit.
+"""Git's side of a worktree, kept current by difference, so that `git status` shows just the edit.
 
-The entries carry no file times, so git compares contents and cannot miss a quick edit.
+The index's entries carry no file times, so git compares contents and cannot miss a quick edit.
 """
 
 import bisect
 import hashlib
 import os
+import stat
 import struct
+from pathlib import Path
 
+from germline.store import disk, folders
 from germline.store.trees import Entry
 
+_OURS = {"HEAD", "index", "commondir", "gitdir"}
+_PAGE = 4096
 _EXTENDED = 0x4000
 _SKIP_WORKTREE = b"\x40\x00"
 
@@ -34,3 +39,36 @@ class WorktreeIndex:
     def serialise(self) -> bytes:
         content = b"".join([struct.pack(">4sII", b"DIRC", 3, len(self._rows)), *self._rows])
         return content + hashlib.sha1(content, usedforsecurity=False).digest()
+
+
+def tell_git(admin: Path, worktree: Path, head: str, index: WorktreeIndex) -> None:
+    """Write git's folder for a worktree, dropping what git commands have left there."""
+    try:
+        present = set(os.listdir(admin))
+    except FileNotFoundError:
+        admin.mkdir(parents=True)
+        present = set()
+    with folders.opened(admin) as folder:
+        for name in present - _OURS:
+            folders.remove(name, folder)
+        for name, content in ("HEAD", f"{head}\n".encode()), ("index", index.serialise()):
+            if not (name in present and _overwrite(folder, name, content)):
+                disk.create("new", content, dir_fd=folder)
+                if name == "index":  # Git can do without it, and ext4 forces out a replacement.
+                    folders.remove(name, folder)
+                os.rename("new", name, src_dir_fd=folder, dst_dir_fd=folder)
+        if "commondir" not in present:
+            disk.create("commondir", b"../..\n", dir_fd=folder)
+        if "gitdir" not in present:
+            disk.create("gitdir", bytes(worktree / ".git") + b"\n", dir_fd=folder)
+
+
+def _overwrite(folder: int, name: str, content: bytes) -> bool:
+    """In place only if one short copy does it, since `git gc` may be reading the file."""
+    status = os.lstat(name, dir_fd=folder)
+    # With `core.preferSymlinkRefs`, git makes HEAD a link to the branch.
+    is_plain = stat.S_ISREG(status.st_mode) and status.st_nlink == 1
+    if not (is_plain and status.st_size == len(content) <= _PAGE):
+        return False
+    folders.Found(name, folder, name, status).overwrite(content)
+    return True

@@ -2,7 +2,7 @@
 
 import math
 import random
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 
 from germline.evolve.edits.edit import Edit, EditError, one_line
@@ -38,7 +38,7 @@ def adapt_step(step: float, improved: bool) -> float:
 
 def tune(files: Mapping[str, bytes], rng: random.Random, step: float) -> Edit:
     """Change one number, or a few in one file."""
-    paths = rng.sample(sorted(files), len(files))
+    paths = shuffled(sorted(files), rng)
     literals = [
         each for found in islice(_literals_by_file(files, paths), _FILES_READ) for each in found
     ]
@@ -53,6 +53,15 @@ def tune(files: Mapping[str, bytes], rng: random.Random, step: float) -> Edit:
     reach = INITIAL_STEP if rng.random() < _EXPLORE else min(max(step, _MIN_STEP), _MAX_STEP)
     reach *= rng.lognormvariate(0, 1)
     return _edit([(each, _nudge(each.value, peer, reach, rng)) for each in chosen])
+
+
+def shuffled(paths: Sequence[str], rng: random.Random) -> Iterator[str]:
+    """In a random order, at a cost in proportion to how many are taken."""
+    moved: dict[int, int] = {}
+    for last in reversed(range(len(paths))):
+        place = rng.randrange(last + 1)
+        yield paths[moved.get(place, place)]
+        moved[place] = moved.get(last, last)
 
 
 def _literals_by_file(files: Mapping[str, bytes], paths: Iterable[str]) -> Iterator[list[Literal]]:

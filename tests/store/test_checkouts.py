@@ -1,11 +1,13 @@
 import os
 import shutil
+import stat
 import subprocess
 import sys
+import time
 
 import pytest
 
-from germline.store import DraftRefused, Store, StoreError, worktree
+from germline.store import DraftRefused, File, Store, StoreError, worktree
 from support.stock_git import ENVIRONMENT, assert_sound, contents, files_in, git, write_files
 
 
@@ -71,6 +73,8 @@ MESSES = {
     "pipe for file": "rm src/tool.py; mkfifo src/tool.py",
     "links": 'rm -r src prompts/system.md; ln -s "$1" src; ln -s "$1/tool.py" prompts/system.md',
     "hard link": 'rm src/tool.py; ln "$1/tool.py" src/tool.py',
+    "linked out": 'ln src/tool.py "$1.twin"; ln "$(git rev-parse --git-path index)" "$1.i"',
+    "deep junk": "echo x > skills/search/extra",
     "swapped": "mv src x; mv prompts src; mv x prompts",
     "git file": "rm .git; git init -q",
     "git state": "echo x > src/old.py; git add -A; git checkout -q -b side",
@@ -80,10 +84,24 @@ MESSES = {
 }
 
 
+def lend_until_trusted(snapshot):
+    """Until the worktree goes by its folders' times, and lists none of them."""
+    deadline = time.monotonic() + 30
+    while True:
+        assert time.monotonic() < deadline
+        with snapshot.check_out() as directory:
+            known = snapshot.store._checkouts._lent[str(directory)].known
+        if known.folders.keys() == known.names.keys() - {""}:
+            return
+
+
+@pytest.mark.parametrize("trusted", [False, True])
 @pytest.mark.parametrize("mess", MESSES)
-def test_the_next_user_gets_exactly_the_snapshot(root, tmp_path, mess):
+def test_the_next_user_gets_exactly_the_snapshot(root, tmp_path, mess, trusted):
     outside = write_files(tmp_path / "outside", {"tool.py": b"mine"})
     child = root.edit({"src/tool.py": b"new"})
+    if trusted:
+        lend_until_trusted(root)
     with root.check_out() as first:
         clean = listing(first)
         subprocess.run(["sh", "-ec", MESSES[mess], "sh", outside], cwd=first, check=True)
@@ -95,6 +113,46 @@ def test_the_next_user_gets_exactly_the_snapshot(root, tmp_path, mess):
         assert git(second, "rev-parse", "HEAD") == child.commit_id
         assert f"{second} " in git(second, "worktree", "list")
     assert files_in(outside) == {"tool.py": b"mine"}
+    if mess == "linked out":
+        assert (tmp_path / "outside.twin").read_bytes() == root.files["src/tool.py"].content
+
+
+def test_new_and_deleted_names_in_trusted_folders_are_committed(root):
+    lend_until_trusted(root)
+    with root.check_out() as directory:
+        write_files(directory, {"skills/search/more.md": b""})
+        (directory / "src/old.py").unlink()
+        edit_unseen(directory / "prompts/system.md")
+        changed = root.changed_paths(root.commit(directory))
+    assert changed == ("prompts/system.md", "skills/search/more.md", "src/old.py")
+
+
+def test_one_worktree_follows_every_kind_of_change(store):
+    files = [File(b"long text"), File(b"short"), File(b""), File(b"x", executable=True)]
+    files += [File(b"x", is_link=True), File(b"y", is_link=True), File(b"y")]
+    trees = [{"a/b": file} for file in files] + [{"a/b/c": files[0]}, {"a": files[0]}]
+    trees += [{"a/b": files[0], "a/c": files[1]}, {"a/b": files[0]}]
+    for tree in trees + trees[::-1]:
+        snapshot = store.create(tree, {"all": ["**"]})
+        with snapshot.check_out() as directory:
+            assert git(directory, "status", "--porcelain") == ""
+            assert git(directory, "write-tree") == snapshot.id
+        lend_until_trusted(snapshot)
+
+
+def test_folders_are_listed_where_their_times_show_no_new_name(root, monkeypatch):
+    def frozen(status):
+        return (0, status.st_ino) if stat.S_ISDIR(status.st_mode) else real(status)
+
+    real = worktree.stamp
+    monkeypatch.setattr(worktree, "_shows_new_names", lambda folder: False)
+    for module in ("worktree", "folders"):
+        monkeypatch.setattr(f"germline.store.{module}.stamp", frozen)
+    for _ in range(4):
+        with root.check_out() as directory:
+            assert files_in(directory) == contents(root)
+            write_files(directory, {"src/new.py": b""})
+            assert "src/new.py" in root.draft_directory(directory).files
 
 
 def test_junk_deeper_than_any_path_is_removed(root):
@@ -109,11 +167,12 @@ def test_junk_deeper_than_any_path_is_removed(root):
 
 @pytest.mark.skipif(not hasattr(os, "setxattr"), reason="no extended attributes")
 def test_extended_attributes_do_not_reach_the_next_user(root):
-    names = (".", "src", "src/old.py")
+    names = (".", "src", "src/old.py", "src/tool.py")
+    lend_until_trusted(root)
     with root.check_out() as directory:
         for name in names:
             os.setxattr(directory / name, "user.message", b"hello")
-    with root.check_out() as directory:
+    with root.edit({"src/old.py": b"new\n"}).check_out() as directory:
         assert not any("user.message" in os.listxattr(directory / name) for name in names)
 
 

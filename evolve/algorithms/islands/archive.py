@@ -1,7 +1,8 @@
 """The best candidates of all islands; with features, the best of each cell (MAP-Elites)."""
 
 import math
-from collections.abc import MutableMapping, Sequence
+from collections.abc import Iterable, MutableMapping, Sequence
+from functools import cached_property
 
 from germline.evolve.algorithms.islands.population import Group, Member
 from germline.store import Snapshot
@@ -83,13 +84,22 @@ class Archive(Group):
         if name == "score":
             return member.results.score
         if name == "complexity":
-            return sum(file.size for file in member.snapshot.files.values())
+            changed = self._start.changed_paths(member.snapshot)
+            return self._start_size + _size(member.snapshot, changed) - _size(self._start, changed)
         if name == "diversity":
             return sum(
                 len(_lines(self._start, path) ^ _lines(member.snapshot, path))
                 for path in self._start.changed_paths(member.snapshot)
             )
         return None
+
+    @cached_property
+    def _start_size(self) -> int:
+        return _size(self._start, self._start.files)
+
+
+def _size(snapshot: Snapshot, paths: Iterable[str]) -> int:
+    return sum(file.size for file in map(snapshot.files.get, paths) if file)
 
 
 def _lines(snapshot: Snapshot, path: str) -> set[bytes]:

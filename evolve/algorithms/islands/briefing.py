@@ -1,12 +1,14 @@
 """Choosing what a prompt shows of a candidate, within a size limit."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from itertools import chain, filterfalse, islice
 from random import Random
 
 from germline.evolve.edits import as_text
+from germline.evolve.edits.tuning import shuffled
 from germline.evolve.text import clip
-from germline.store import Snapshot
+from germline.store import File, Snapshot
 from germline.store.lines import unified
 
 MAX_DIFF_CHARS = 6000
@@ -27,42 +29,39 @@ def show_files(snapshot: Snapshot, limit: int, random: Random) -> Shown:
 
     The files that the candidate last changed come first, so work on one part can go on.
     """
-    paths = {path: snapshot.access(path) for path in snapshot.files}
-    editable = [path for path, access in paths.items() if access == "rw"]
-    recent = snapshot.parents[0].changed_paths(snapshot) if snapshot.parents else ()
-    random.shuffle(editable)
-    editable.sort(key=lambda path: path not in recent)
-    read_only = _fit(
-        snapshot, (path for path, access in paths.items() if access == "r"), limit // 3
-    )
-    chosen = _fit(snapshot, editable, limit - sum(map(len, read_only.values())))
-    left_out = [path for path in paths if path not in chosen and path not in read_only]
-    return Shown(chosen, read_only, left_out[:MAX_LISTED])
+    files, parents = snapshot.files, snapshot.parents
+    changed = parents[0].changed_paths(snapshot) if parents else ()
+    recent = [path for path in changed if snapshot.access(path) == "rw" and path in files]
+    random.shuffle(recent)
+    editable = files.paths("rw")
+    others = filterfalse(set(recent).__contains__, shuffled(editable, random))
+    read_only = _fit(files, files.paths("r"), limit // 3)
+    room = limit - sum(map(len, read_only.values()))
+    chosen = _fit(files, chain(recent, others) if len(editable) > 1 else editable, room)
+    left_out = (path for path in files if path not in chosen and path not in read_only)
+    return Shown(chosen, read_only, [*islice(left_out, MAX_LISTED)])
 
 
-def _fit(snapshot: Snapshot, paths: Iterable[str], room: int) -> dict[str, str]:
-    texts, misses, files = {}, 0, snapshot.files
+def _fit(files: Mapping[str, File], paths: Iterable[str], room: int) -> dict[str, str]:
+    texts, misses = {}, 0
     for path in paths:
         file = files[path]
-        if file.size > room:
+        if (size := file.size) > room:
             if (misses := misses + 1) == MAX_MISSES:
                 break
         elif not file.is_link and (text := as_text(file.content)) is not None:
             texts[path] = text
-            room -= file.size
+            room -= size
     return dict(sorted(texts.items()))
 
 
 def difference(old: Snapshot, new: Snapshot, limit: int = MAX_DIFF_CHARS) -> str:
     """A unified diff of the files in scope."""
-    text = ""
+    text, sides = "", (old.files, new.files)
     for path in old.changed_paths(new):
-        if old.access(path) != "none" and len(text) < limit:
-            hunks = unified(_content(old, path), _content(new, path), context=1)
-            text += f"--- {path}\n+++ {path}\n{hunks}"
+        if len(text) >= limit:
+            break
+        if old.access(path) != "none":
+            before, after = (file.content if (file := side.get(path)) else b"" for side in sides)
+            text += f"--- {path}\n+++ {path}\n{unified(before, after, context=1)}"
     return clip(text, limit)
-
-
-def _content(snapshot: Snapshot, path: str) -> bytes:
-    file = snapshot.files.get(path)
-    return file.content if file else b""
