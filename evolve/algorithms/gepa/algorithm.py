@@ -8,6 +8,7 @@ from typing import ClassVar
 from pydantic import BaseModel
 
 from germline.evolve.algorithms.base import Scored, TaskAlgorithm
+from germline.evolve.algorithms.gepa.ancestry import Ancestry
 from germline.evolve.algorithms.gepa.merging import Merge, Tried, find_merge
 from germline.evolve.algorithms.gepa.parameters import GepaParameters
 from germline.evolve.algorithms.gepa.pool import Member, Pool
@@ -71,6 +72,7 @@ class Gepa(TaskAlgorithm):
             )
         allowance = self._allowance()
         self._pool = Pool(map(self._member, await self.recall_members()))
+        self._ancestry = Ancestry(self.modules)
         while self.state.rollouts + 2 * self._batch_size + len(self.dev) <= allowance:
             with self.step():
                 if not await self._merge():
@@ -141,11 +143,12 @@ class Gepa(TaskAlgorithm):
     def _next_merge(self) -> tuple[Merge, Snapshot] | None:
         state, params = self.state, self.params
         due, state.merge_due = state.merge_due and params.use_merge, False
-        if not (due and state.credits and state.merges < params.max_merge_invocations):
+        allowed = state.credits and state.merges < params.max_merge_invocations
+        if not (due and allowed and len(self.modules) > 1):
             return None
         while merge := find_merge(
             self._pool.survivors,
-            self.modules,
+            self._ancestry,
             state.tried,
             params.merge_val_overlap_floor,
             self.recorded_fitness,

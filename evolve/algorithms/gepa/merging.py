@@ -7,6 +7,7 @@ from random import Random
 from typing import NamedTuple
 
 from germline.evolve.algorithms.base import roulette
+from germline.evolve.algorithms.gepa.ancestry import Ancestry
 from germline.evolve.algorithms.gepa.pool import Member
 from germline.evolve.algorithms.instruction import file_text
 from germline.evolve.results import Task
@@ -43,11 +44,6 @@ class Merge:
                 changes[path] = theirs
         return changes
 
-    def is_promising(self, modules: Sequence[str]) -> bool:
-        """Whether some module was changed by exactly one of the pair."""
-        versions = map(self._versions, modules)
-        return any((ours == base) != (theirs == base) for base, ours, theirs in versions)
-
     def screen(self, dev: Sequence[Task], random: Random) -> list[Task]:
         """Up to two tasks that each parent wins, then ties, then any."""
         ours, theirs = self.first.per_task, self.second.per_task
@@ -70,15 +66,16 @@ class Merge:
 
 def find_merge(
     survivors: Sequence[Member],
-    modules: Sequence[str],
+    ancestry: Ancestry,
     tried: Sequence[Tried],
     overlap_floor: int,
     recorded_fitness: Callable[[Snapshot], float | None],
     random: Random,
 ) -> Merge | None:
-    if len(survivors) < 2 or len(modules) < 2:
+    if len(survivors) < 2:
         return None
-    lineage, mean = cache(_lineage), cache(recorded_fitness)
+    ancestry.follow(each.snapshot for each in survivors)
+    mean = cache(recorded_fitness)
     pairs = (
         tuple(
             sorted(random.sample(range(len(survivors)), 2), key=lambda i: survivors[i].generation)
@@ -86,28 +83,16 @@ def find_merge(
         for _ in range(TRIES)
     )
     for first, second in ((survivors[i], survivors[j]) for i, j in dict.fromkeys(pairs)):
-        if len(first.per_task.keys() & second.per_task.keys()) < overlap_floor:
-            continue
-        common = lineage(first.snapshot) & lineage(second.snapshot)
-        if first.snapshot in common:
+        bases = ancestry.bases(first.generation, second.generation)
+        if not bases or len(first.per_task.keys() & second.per_task.keys()) < overlap_floor:
             continue
         merges, weights = [], []
-        for ancestor in sorted(common, key=lambda each: each.generation or 0):
+        for ancestor in map(first.snapshot.store.get, bases):
             merge, fitness = Merge(first, second, ancestor), mean(ancestor)
             outgrown = fitness is not None and fitness <= min(first.fitness, second.fitness)
-            if outgrown and merge.generations not in tried and merge.is_promising(modules):
+            if outgrown and merge.generations not in tried:
                 merges.append(merge)
                 weights.append(fitness or 0.0)
         if merges:
             return roulette(random, merges, weights, k=1)[0]
     return None
-
-
-def _lineage(snapshot: Snapshot) -> set[Snapshot]:
-    """A candidate and all its ancestors."""
-    found, unvisited = {snapshot}, [snapshot]
-    while unvisited:
-        parents = set(unvisited.pop().parents) - found
-        found |= parents
-        unvisited += parents
-    return found
