@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+from functools import lru_cache
 from pathlib import Path
 
 from germline.adapters.export.destinations import STANDARD_OUTPUT, Writing, plan_file, shown
@@ -25,11 +26,11 @@ def plan_csv(store: Store, path: Path, *, force: bool) -> Writing:
     table = csv.writer(text)
     table.writerow(COLUMNS)
     for candidate in read_candidates(store):
-        row = candidate.model_dump() | {
+        row = vars(candidate) | {
             "parents": " ".join(f"gen_{parent}" for parent in candidate.parents),
             "stale": candidate.evaluator not in (None, evaluator),
         }
-        table.writerow(as_cell(row[column]) for column in COLUMNS)
+        table.writerow([as_cell(row[column]) for column in COLUMNS])
     # Without a byte-order mark, Excel reads a file in the local code page.
     content = text.getvalue().encode("utf-8" if path == STANDARD_OUTPUT else "utf-8-sig")
     write = plan_file(store, path, content, force=force)
@@ -43,4 +44,9 @@ def plan_csv(store: Store, path: Path, *, force: bool) -> Writing:
 
 def as_cell(value: object) -> object:
     """Numbers stay numbers. Text that could start a formula gets an apostrophe before it."""
-    return _FORMULA.sub(r"\1'", _CONTROL.sub(" ", value)) if isinstance(value, str) else value
+    return _as_text(value) if isinstance(value, str) else value
+
+
+@lru_cache(1024)
+def _as_text(text: str) -> str:
+    return _FORMULA.sub(lambda start: f"{start[0]}'", _CONTROL.sub(" ", text))

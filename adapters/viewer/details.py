@@ -35,7 +35,16 @@ def link(kind: str, generation: int | None, *names: str) -> str:
     return "/".join((kind, str(generation), *quoted))
 
 
-def follow(store: Store, address: str) -> Any:
+def read_outcome(snapshot: Snapshot, job: str) -> Outcome:
+    record = snapshot.store.records.get(evaluations.KIND, f"{snapshot.id}/{job}")
+    if record is None:
+        raise LookupError(job)
+    return Outcome.model_validate(record)
+
+
+def follow(
+    store: Store, address: str, outcome_of: Callable[[Snapshot, str], Outcome] = read_outcome
+) -> Any:
     """What a link stands for. Raises `LookupError` or `StoreError` if the run lacks it."""
     kind, *parts = (unquote(part, errors="surrogatepass") for part in address.split("/"))
     if not parts or not re.fullmatch("[0-9]{1,12}", parts[0]):
@@ -52,9 +61,9 @@ def follow(store: Store, address: str) -> Any:
         case "calls", []:
             return _calls(snapshot)
         case "evaluation", [job]:
-            return _evaluation(snapshot, job)
+            return _evaluation(snapshot, job, outcome_of(snapshot, job))
         case "artifact", [job, name]:
-            manifest = _outcome(snapshot, job).artifacts or {}
+            manifest = outcome_of(snapshot, job).artifacts or {}
             size = _size(manifest[name])
             return _content(name, size, lambda: store.artifacts.read(manifest, name))
     raise LookupError(address)
@@ -127,15 +136,7 @@ def _thread(key: str) -> str:
     return key[: key.rfind("/") + 1]
 
 
-def _outcome(snapshot: Snapshot, job: str) -> Outcome:
-    record = snapshot.store.records.get(evaluations.KIND, f"{snapshot.id}/{job}")
-    if record is None:
-        raise LookupError(job)
-    return Outcome.model_validate(record)
-
-
-def _evaluation(snapshot: Snapshot, job: str) -> Json:
-    outcome = _outcome(snapshot, job)
+def _evaluation(snapshot: Snapshot, job: str, outcome: Outcome) -> Json:
     artifacts = [
         {"name": name, "size": _size(item)}
         | (
@@ -159,12 +160,15 @@ def _picture_type(name: str) -> str | None:
     return PICTURES.get(PurePosixPath(name).suffix.lower())
 
 
+def is_read(name: str, size: int) -> bool:
+    return size <= (MAX_PICTURE_BYTES if _picture_type(name) else MAX_TEXT_BYTES)
+
+
 def _content(name: str, size: int, read: Callable[[], bytes]) -> Json:
     """A file as text, as a picture, as both (SVG) or as neither. It is never served as itself."""
-    media_type = _picture_type(name)
-    if size > (MAX_PICTURE_BYTES if media_type else MAX_TEXT_BYTES):
+    if not is_read(name, size):
         return {"size": size, "text": None, "picture": None}
-    content = read()
+    content, media_type = read(), _picture_type(name)
     return {
         "size": size,
         "text": as_text(content) if size <= MAX_TEXT_BYTES else None,

@@ -51,7 +51,10 @@ def build_page(data: str | None = None) -> Page:
 
 def to_json(value: Any) -> str:
     """Browsers refuse NaN and Infinity, which metrics may hold, so those become strings."""
-    return json.dumps(json.loads(json.dumps(value), parse_constant=str), separators=(",", ":"))
+    try:
+        return json.dumps(value, allow_nan=False, separators=(",", ":"))
+    except ValueError:
+        return to_json(json.loads(json.dumps(value), parse_constant=str))
 
 
 def plotly_script() -> str:

@@ -1,19 +1,21 @@
 """A run as one HTML file: the live page, with its server's answers inside."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from germline.adapters.viewer import details
 from germline.adapters.viewer.page import build_page, to_json
 from germline.adapters.viewer.spending import Spending
-from germline.adapters.viewer.timeline import Timeline
-from germline.evolve.candidates import Candidate
+from germline.adapters.viewer.timeline import Row, Timeline
 from germline.store import Store
 
 MAX_CANDIDATES = 2000
 """With files, results and prompts. All candidates are in the charts and the table."""
 MAX_BYTES = 64 << 20
 """Of those details, before compression. A browser holds them all in memory."""
+READ_PER_BYTE = 8
+"""How much more it may read. Binary and repeated files take time, but no room."""
 
 
 class SingleFile(NamedTuple):
@@ -45,7 +47,7 @@ def single_file(
     return SingleFile(build_page(answers.to_json()).html, left_out)
 
 
-def _by_interest(candidates: Sequence[Candidate], headline: dict[str, Any]) -> list[int]:
+def _by_interest(candidates: Sequence[Row], headline: dict[str, Any]) -> list[int]:
     """The winner, the start, the winner's ancestors from the latest, then the rest by score."""
     winner = headline["best_generation"] or 0
     ancestors = {winner}
@@ -53,7 +55,7 @@ def _by_interest(candidates: Sequence[Candidate], headline: dict[str, Any]) -> l
         if candidate.generation in ancestors:
             ancestors.update(candidate.parents)
 
-    def interest(candidate: Candidate) -> tuple[int, float]:
+    def interest(candidate: Row) -> tuple[int, float]:
         if candidate.generation in ancestors or candidate.generation == 0:
             return (0 if candidate.generation in (0, winner) else 1), -candidate.generation
         if candidate.score is None or candidate.evaluator != headline["evaluator"]:
@@ -68,7 +70,9 @@ class _Answers:
 
     def __init__(self, store: Store, max_bytes: int) -> None:
         self._store = store
-        self._room = max_bytes
+        self._room, self._readable = max_bytes, READ_PER_BYTE * max_bytes
+        # Each of an evaluation's artifacts is found in its record, which lists them all.
+        self._outcome_of = lru_cache(1)(details.read_outcome)
         self._values: dict[str, int] = {}
         self._links: dict[str, int] = {}
         self._postponed: list[str] = []
@@ -119,9 +123,11 @@ class _Answers:
 
     def _add(self, link: str) -> Any:
         """The last answer may overdraw the budget, so that no work is thrown away."""
-        if self._room <= 0:
+        if self._room <= 0 or self._readable <= 0:
             return None
-        answer = details.follow(self._store, link)
+        answer = details.follow(self._store, link, self._outcome_of)
+        if link.startswith(("file/", "artifact/")) and details.is_read(link, answer["size"]):
+            self._readable -= answer["size"]
         self.put(link, to_json(answer))
         return answer
 

@@ -3,27 +3,45 @@
 import threading
 import time
 from collections.abc import Iterable
-from typing import Any
+from operator import attrgetter
+from typing import Any, NamedTuple
 
 from germline.evolve.candidates import Candidate, read_candidate, read_candidates
 from germline.evolve.summary import Progress, summarize_from_outside
 from germline.store import Store
 
-COLUMNS = (
-    *("generation", "commit", "parents", "operator", "model", "group", "subject"),
-    *("status", "score", "evaluator", "over", "error", "decision", "at", "spent", "cost"),
-)
 RECENT = 1000
 """How far back a pending candidate is expected to get its score soon."""
 REST_PER_SWEEP = 20
 """Any candidate may be scored again. Reading them all takes at most 1/20 of the time."""
 
 
+class Row(NamedTuple):
+    """What the page shows of a `Candidate`, in a fifth of its memory."""
+
+    generation: int
+    commit: str
+    parents: tuple[int, ...]
+    operator: str
+    model: str | None
+    group: str | None
+    subject: str
+    status: str
+    score: float | None
+    evaluator: str | None
+    over: str | None
+    error: str | None
+    decision: str | None
+    at: float
+    spent: float
+    cost: float
+
+
 class Timeline:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._lock = threading.Lock()
-        self.candidates: list[Candidate] = []
+        self.candidates: list[Row] = []
         self._changes: list[int] = []
         """A generation for each change seen. A cursor is a position in this list."""
         self._swept_at: dict[str, Any] | None = None
@@ -35,11 +53,10 @@ class Timeline:
             # First, so that it never names a candidate that the page lacks.
             headline = self._headline()
             self._catch_up(headline)
-            changed = (self.candidates[each] for each in sorted(set(self._changes[cursor:])))
             return {
                 "headline": headline,
-                "columns": COLUMNS,
-                "rows": [[getattr(each, column) for column in COLUMNS] for each in changed],
+                "columns": Row._fields,
+                "rows": [self.candidates[each] for each in sorted(set(self._changes[cursor:]))],
                 "cursor": len(self._changes),
             }
 
@@ -70,8 +87,8 @@ class Timeline:
         self._take(read_candidate(store, store.get(each)) for each in (*pending, *new))
 
     def _take(self, candidates: Iterable[Candidate]) -> None:
-        for candidate in candidates:
-            place = slice(candidate.generation, candidate.generation + 1)
-            if self.candidates[place] != [candidate]:
-                self.candidates[place] = [candidate]
-                self._changes.append(candidate.generation)
+        for row in map(Row._make, map(attrgetter(*Row._fields), candidates)):
+            place = slice(row.generation, row.generation + 1)
+            if self.candidates[place] != [row]:
+                self.candidates[place] = [row]
+                self._changes.append(row.generation)

@@ -143,3 +143,32 @@ def test_a_candidates_calls_come_in_order_and_without_its_siblings(stores):
     writer.records.write([("journal", f"000000008/{key}", each) for key, each in entries.items()])
     assert [each["prompt"] for each in details.follow(reader, "calls/7")] == keys[:2]
     assert [each["prompt"] for each in details.follow(reader, "calls/8")] == [keys[0], *keys[2:]]
+
+
+def test_spending_counts_a_step_once_as_it_settles(stores):
+    writer, reader = stores
+    line, spending = Timeline(reader), Spending(reader)
+
+    def costs():
+        totals = spending.totals(line.candidates)
+        return {each["operator"]: each["cost"] for each in totals if each["model"] == "new"}
+
+    line.since(0)
+    writer.records.put("run", "checkpoint", {"next_step": 9, "open_steps": [8]})
+    writer.records.put("journal", "000000009/call-1", call("new", 1.0))
+    assert costs() == costs() == {"other": 1.0}
+    writer.get(4).edit({"new.txt": b"new"}, trailers={"Operator": "reflect"})
+    writer.records.put("journal", "000000008/call-1", call("new", 2.0))
+    writer.records.put("journal", "000000008/commit-1", {"generation": 7})
+    writer.records.put("run", "checkpoint", {"next_step": 10})
+    assert costs() == {"other": 3.0}  # The timeline has yet to meet the candidate.
+    line.since(0)
+    assert costs() == costs() == {"other": 1.0, "reflect": 2.0}
+
+
+def test_a_file_stops_reading_what_takes_no_room(stores):
+    writer, reader = stores
+    for number in range(12):
+        writer.get(0).edit({"data.bin": bytes([number]) + bytes(1 << 20)})
+    assert not single_file(reader).left_out
+    assert "leaves out the details of" in single_file(reader, max_bytes=1 << 20).left_out
