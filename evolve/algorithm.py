@@ -338,7 +338,7 @@ class Algorithm(ABC):
             self.evaluations.forget(self.start)
             raise SetupError(problem)
         self._program_tasks = scored_tasks(results)
-        leader_results = await self.evaluate(leader, tasks)
+        leader_results = results if leader == self.start else await self.evaluate(leader, tasks)
         self.record(leader, leader_results)
         self.promote(leader, leader_results, force=True)
         if as_ranked != self.run.candidates.read(leader):

@@ -4,6 +4,7 @@ import asyncio
 import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import islice
 from typing import Any
 
 from germline.evolve.errors import MachineryError, SetupError
@@ -52,8 +53,10 @@ def read_outcomes(
 def copy_outcomes(source: Store, store: Store) -> None:
     """Fill a store's cache from another run's. Artifacts stay with the run that made them."""
     inherit_seen(source, store)
-    for key, record in source.records.scan(KIND):
-        store.records.put(KIND, key, record | {"folder": None, "artifacts": None})
+    outcomes = source.records.scan_unordered(KIND)
+    entries = ((KIND, key, each | {"folder": None, "artifacts": None}) for key, each in outcomes)
+    while some := list(islice(entries, 200)):
+        store.records.write(some)
 
 
 class Evaluations:

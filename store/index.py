@@ -2,10 +2,14 @@
 
 import json
 import sqlite3
+from contextlib import closing
+from itertools import compress
 from pathlib import Path
 
 from germline.store import wal
 from germline.store.batches import Batches
+from germline.store.disk import FileLock
+from germline.store.errors import StoreError
 
 Place = tuple[str, int]
 """A segment's blob id, and a line in it."""
@@ -22,6 +26,23 @@ _SELECT = "SELECT key, blob, line FROM records JOIN segments USING (segment) WHE
 _NAMES = "json_extract(value, '$[0]'), json_extract(value, '$[1]')"
 _INSERT = f"REPLACE INTO records SELECT {_NAMES}, ?, key FROM json_each(?)"
 _DELETE = f"DELETE FROM records WHERE (kind, key) IN (SELECT {_NAMES} FROM json_each(?))"
+
+
+def update(path: Path, batches: Batches, *, rebuild: bool = False) -> None:
+    """Bring the index up to date. One that turns out to be damaged is built again."""
+    with closing(FileLock(path.with_suffix(".lock"))) as lock, lock:
+        for afresh in (rebuild, True):
+            if afresh:
+                path.unlink(missing_ok=True)
+                Path(f"{path}-journal").unlink(missing_ok=True)
+            try:
+                with closing(Index(path, batches, writable=True)) as index:
+                    return index.catch_up()
+            except sqlite3.DatabaseError as error:
+                if getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_FULL:
+                    raise StoreError(f"The disk is full: {path}") from error
+                if afresh:
+                    raise StoreError(f"Cannot build the index {path}: {error}") from error
 
 
 class Index:
@@ -82,8 +103,9 @@ class Index:
 
     def _add_segment(self, blob: str) -> None:
         records = self._batches.lines(blob)
-        names = json.dumps([wal.name_of(record) for record in records], ensure_ascii=False)
-        deleted = [wal.name_of(record) for record in records if wal.is_deletion(record)]
+        names = [*map(wal.name_of, records)]
+        deleted = [*compress(names, map(wal.is_deletion, records))]
         segment = self._db.execute("INSERT INTO segments (blob) VALUES (?)", (blob,)).lastrowid
-        self._db.execute(_INSERT, (segment, names))
-        self._db.execute(_DELETE, (json.dumps(deleted, ensure_ascii=False),))
+        self._db.execute(_INSERT, (segment, json.dumps(names, ensure_ascii=False)))
+        if deleted:
+            self._db.execute(_DELETE, (json.dumps(deleted, ensure_ascii=False),))

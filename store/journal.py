@@ -11,12 +11,15 @@ from typing import TypeVar
 
 from germline.store import wal
 from germline.store.batches import Batches
-from germline.store.index import Index, Place
+from germline.store.errors import StoreError
+from germline.store.index import Index, Place, update
 
 T = TypeVar("T")
 
 _CHECK_INDEX_EVERY = 4
 """In batches. What the index has taken in meanwhile is dropped from memory."""
+_WORTH_INDEXING = 100
+"""In batches. Past this even a reader keeps an index, as of a clone that no writer has opened."""
 
 
 class Journal:
@@ -39,6 +42,11 @@ class Journal:
             self._recent, self._in_order, self._batch, self._covered = {}, {}, 0, 0
             self.index_is_damaged = not use_index
             if use_index:
+                self._adopt_index()
+            if use_index and self.batches.count() - self._covered > _WORTH_INDEXING:
+                with contextlib.suppress(OSError, StoreError):  # It may not be ours to write.
+                    self.index_path.parent.mkdir(parents=True, exist_ok=True)
+                    update(self.index_path, self.batches)
                 self._adopt_index()
 
     def news(self) -> int:

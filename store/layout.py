@@ -50,7 +50,9 @@ _SETTINGS = """\
 """.format(_LINEAGE.replace("\\", "\\\\").replace('"', '\\"'))
 _INFO = {
     "attributes": "* -text -eol -filter -ident -working-tree-encoding merge=text"
-    " -export-ignore -export-subst\n",
+    " -export-ignore -export-subst\n"
+    # Looking for likenesses among artifacts takes longer than all the rest of packing.
+    "/??/??/??/??/artifacts/* -delta\n",
     "exclude": "".join(f"{name}\n" for name in RUNTIME_NAMES),
 }
 

@@ -85,8 +85,9 @@ class Objects:
         """Copy the listed objects into one pack: a single sync instead of one for each."""
         listing = os.fsencode("".join(f"{line}\n" for line in lines))
         if listing:
-            options += ("-q", "--incremental", "--non-empty", "--delta-base-offset", "--window=4")
-            git(self.git_dir, "pack-objects", *options, f"{self._folder}/pack/pack", feed=listing)
+            usual = ("-q", "--incremental", "--non-empty", "--delta-base-offset", "--window=4")
+            stem = f"{self._folder}/pack/pack"
+            git(self.git_dir, "pack-objects", *usual, "--threads=1", *options, stem, feed=listing)
 
     def _read_from_disk(self, oid: str) -> bytes:
         return self._ask(oid, lambda database: database.read(oid)[1])

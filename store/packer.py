@@ -12,6 +12,8 @@ from germline.store.git import git_while_we_live
 
 _MAX_PACKS, _MAX_LOOSE_OBJECTS, _MAX_LOOSE_TAGS = 48, 8000, 1000
 _WORTH_PACKING_AT_CLOSE = 64
+# Git's window of 10 takes twice as long, for a pack that is a few percent smaller.
+_REPACK_OPTIONS = ("-dqn", "--geometric=2", "--window=3", "--threads=1", "--no-write-bitmap-index")
 
 
 class Packer:
@@ -46,8 +48,7 @@ class Packer:
         self.loose_objects = 0
         # Nothing depends on it, so if it fails, next time will do.
         with self.lock, contextlib.suppress(StoreError, OSError):
-            options = ("-dqn", "--geometric=2", "--threads=1", "--no-write-bitmap-index")
-            git_while_we_live(self._git_dir, "repack", *options)
+            git_while_we_live(self._git_dir, "repack", *_REPACK_OPTIONS)
             if len(self._refs.loose("refs/tags/")) > spare_tags:
                 refs.outwait(self._git_dir / "packed-refs.lock")
                 git_while_we_live(self._git_dir, "pack-refs")

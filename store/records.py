@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from germline.store.errors import StoreError, explains_os_errors
+from germline.store.index import Place
 from germline.store.wal import Transaction, name_of, value_of
 
 if TYPE_CHECKING:
@@ -59,14 +60,24 @@ class Records:
         while True:
             self._store._check_open()
             page = read_page(kind, low, high, reverse=reverse, size=size)
-            for key, found in page:
-                value = value_of(self._journal.read(found))
-                if value is not None:
-                    yield key, value
+            yield from self._values(page)
             if len(page) < size:
                 return
             low, high = (low, page[-1][0]) if reverse else (page[-1][0] + "\1", high)
             size = min(size * 4, 4096)
+
+    def scan_unordered(self, kind: str) -> Iterator[tuple[str, Any]]:
+        """All of a kind, as it lies in git. That is much quicker where the keys are hashes."""
+        self._store._check_open()
+        _check_names(kind)
+        page = explains_os_errors(self._journal.page)(kind, "", None, reverse=False, size=1 << 60)
+        page.sort(key=lambda item: item[1] if isinstance(item[1], tuple) else ())
+        return self._values(page)
+
+    def _values(self, page: list[tuple[str, bytes | Place]]) -> Iterator[tuple[str, Any]]:
+        for key, found in page:
+            if (value := value_of(self._journal.read(found))) is not None:
+                yield key, value
 
     @explains_os_errors
     def _append(

@@ -1,20 +1,17 @@
 """A writer's life: healing the store, moving the log into git, and packing in the background."""
 
 import contextlib
-import sqlite3
 import threading
-from pathlib import Path
 
-from germline.store import disk, layout, recovery, refs, wal
+from germline.store import disk, index, layout, recovery, refs, wal
 from germline.store.checkouts import Checkouts
 from germline.store.disk import FileLock
 from germline.store.errors import StoreError, explain
-from germline.store.index import Index
 from germline.store.journal import Journal
 from germline.store.notes import render_note
 from germline.store.objects import Objects
 from germline.store.packer import Packer
-from germline.store.records import NOTES
+from germline.store.records import GENERATIONS, NOTES
 
 IN_USE = "germline/in-use"
 """Left behind when the last writer did not close the store."""
@@ -81,8 +78,10 @@ class Writer:
         self._closing.set()
         self._pending.set()
         self._thread.join()
-        self._packer.wait()
-        self.flush()
+        try:
+            self.flush()
+        finally:
+            self._packer.wait()
         self._packer.finish()
         with self._flushing:
             self._update_index()
@@ -127,12 +126,18 @@ class Writer:
         needs = dict.fromkeys(oid for t in transactions for oid in t.needs)
         # `git gc --prune=now` may have taken a blob that nothing referred to yet.
         keeps = {oid for t in transactions for oid in t.keeps if oid in self._objects}
+
+        def commit_of(key: str) -> str | None:
+            made = records.get((GENERATIONS, key))
+            return wal.value_of(made) if made else self._refs.read(refs.tag(int(key)))
+
         notes = {
-            self._refs.read(refs.tag(int(key))): wal.value_of(record)
+            commit_of(key): wal.value_of(record)
             for (kind, key), record in records.items()
             if kind == NOTES
         }
-        self._objects.pack([*needs, *keeps])
+        self._objects.pack(needs)
+        self._objects.pack(keeps, "--window=0", "--compression=1")
         disk.sync(self._objects.git_dir / "objects/pack", path, path.parent)
         texts = {oid: fields and render_note(fields) for oid, fields in notes.items() if oid}
         self._journal.batches.add(batch, records.values(), keeps, texts)
@@ -147,20 +152,7 @@ class Writer:
         self._journal.load()
 
     def _update_index(self) -> None:
-        """Call it under `_flushing`."""
-        path, journal = self._journal.index_path, self._journal
-        for rebuild in (journal.index_is_damaged, True):
-            if rebuild:
-                path.unlink(missing_ok=True)
-                Path(f"{path}-journal").unlink(missing_ok=True)
-            try:
-                with contextlib.closing(Index(path, journal.batches, writable=True)) as index:
-                    index.catch_up()
-                break
-            except sqlite3.DatabaseError as error:
-                if getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_FULL:
-                    raise StoreError(f"The disk is full: {path}") from error
-                if rebuild:
-                    raise StoreError(f"Cannot build the index {path}: {error}") from error
+        journal = self._journal
+        index.update(journal.index_path, journal.batches, rebuild=journal.index_is_damaged)
         journal.index_is_damaged = False
         self._unindexed_bytes = self._unindexed_batches = 0

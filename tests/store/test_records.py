@@ -7,7 +7,7 @@ import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from germline.store import Store, StoreError, artifacts, wal
+from germline.store import Store, StoreError, artifacts, journal, wal
 from support.stock_git import assert_sound, files_in, git, run_git, write_files
 
 SECRET = 'made-up-"key"-0123456789'
@@ -181,3 +181,24 @@ def test_secrets_reach_no_object_or_file(store, root, tmp_path):
     assert b"[redacted]" in objects
     assert b"made-up" not in objects + log
     assert_sound(store.path)
+
+
+def test_a_reader_indexes_a_large_mirror_and_reads_one_that_it_cannot(store, tmp_path, monkeypatch):
+    monkeypatch.setattr(journal, "_WORTH_INDEXING", 2)
+    expected = {f"{n * 7 % 10}": n for n in range(6)}
+    for key, value in expected.items():
+        store.records.write([("kind", key, value), ("kind", "gone", value or None)])
+        store.flush()
+    store.records.put("kind", "gone", None)
+    store.close()
+    for name in ("free", "blocked"):
+        git(tmp_path, "clone", "--quiet", "--mirror", str(store.path), name)
+    (tmp_path / "blocked/germline/index.lock").mkdir(parents=True)
+    for name in ("free", "free", "blocked"):
+        with Store.open(tmp_path / name, read_only=True) as mirror:
+            assert dict(mirror.records.scan_unordered("kind")) == expected
+            assert list(mirror.records.scan("kind")) == sorted(expected.items())
+    assert (tmp_path / "free/germline/index.sqlite").exists()
+    with Store.open(tmp_path / "free") as mirror:
+        mirror.records.put("kind", "99", 1)
+        assert dict(mirror.records.scan_unordered("kind")) == expected | {"99": 1}
