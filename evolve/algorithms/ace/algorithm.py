@@ -1,10 +1,12 @@
 """The loop: attempt, reflect, count, curate, adopt."""
 
 from collections.abc import Sequence
+from functools import reduce
 
 import xxhash
 from pydantic import BaseModel
 
+from germline.evolve.algorithms.ace.first_attempts import FirstAttempts
 from germline.evolve.algorithms.ace.parameters import AceParameters
 from germline.evolve.algorithms.ace.playbook import SECTIONS, Addition, Playbook
 from germline.evolve.algorithms.instruction import InstructionAlgorithm
@@ -14,6 +16,8 @@ from germline.evolve.results import Results, Task, Trajectory
 from germline.store import Snapshot
 
 REASONS_SHOWN = 4
+FIRST_MET = "first_met"
+"""Online, who first attempted each batch. In `State`, each step would write the whole list."""
 
 
 class Reflection(BaseModel):
@@ -34,8 +38,6 @@ class Ace(InstructionAlgorithm):
         """Those that the curator has yet to see."""
         declined: list[str] = []
         """Why the curator's latest proposals were declined."""
-        first_met_by: list[int] = []
-        """Online, the generation that first attempted each batch."""
 
     Parameters = AceParameters
     params: AceParameters
@@ -61,10 +63,11 @@ class Ace(InstructionAlgorithm):
         params, state = self.params, self.state
         await self.baseline(self._batch(0) if self.online else None)
         met = await self.gather(
-            self.evaluate(self.get(generation), self._batch(number))
-            for number, generation in enumerate(state.first_met_by)
+            self.evaluate(self.get(generation), self._batch(int(number)))
+            for number, generation in self.run.store.records.scan(FIRST_MET)
+            if int(number) < state.batches  # An open step meets its batch again.
         )
-        self._first_attempts = [attempt for results in met for attempt in results.trajectories]
+        self._first_attempts = reduce(FirstAttempts.adding, met, FirstAttempts())
         last = params.num_epochs * self.batches_per_epoch(params.batch_size)
         last = last if params.max_steps is None else min(last, params.max_steps)
         try:
@@ -86,8 +89,8 @@ class Ace(InstructionAlgorithm):
         params, state, current = self.params, self.state, self.current
         results = await self.evaluate(current, batch)
         if self.online and state.batches <= self.batches_per_epoch(params.batch_size):
-            state.first_met_by.append(current.generation or 0)
-            self._first_attempts += results.trajectories
+            self.run.store.records.put(FIRST_MET, f"{state.batches - 1:09d}", current.generation)
+            self._first_attempts = self._first_attempts.adding(results)
 
         before = Playbook.parse(self.instruction(current))
         reflection = await self._reflect(before, results)
@@ -148,8 +151,7 @@ class Ace(InstructionAlgorithm):
         """Offline, score the current version on dev. Online it leads, with the running score."""
         if not self.online:
             await self.score(self.current)
-        elif self._first_attempts:
-            results = Results(tuple(self._first_attempts))
+        elif (results := self._first_attempts).attempts:
             self.record(self.current, results, "adopted; the score is that of all first attempts")
             self.promote(self.current, results, force=True)
         self.save_members()
