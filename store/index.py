@@ -37,7 +37,8 @@ def update(path: Path, batches: Batches, *, rebuild: bool = False) -> None:
                 Path(f"{path}-journal").unlink(missing_ok=True)
             try:
                 with closing(Index(path, batches, writable=True)) as index:
-                    return index.catch_up()
+                    index.catch_up()
+                break
             except sqlite3.DatabaseError as error:
                 if getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_FULL:
                     raise StoreError(f"The disk is full: {path}") from error
