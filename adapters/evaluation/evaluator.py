@@ -19,6 +19,7 @@ from germline.adapters.models.failures import RequestRefused
 from germline.adapters.sandbox.command import Command, Completed
 from germline.adapters.sandbox.config import SandboxConfig
 from germline.adapters.sandbox.launcher import Kernel
+from germline.adapters.sandbox.paths import real_path
 from germline.adapters.sandbox.profile import Profile
 from germline.adapters.sandbox.sandbox import Sandbox
 from germline.evolve.errors import SetupError
@@ -90,10 +91,11 @@ class Evaluator:
         Standard output and error go through `redact` before they are used or saved. A `timeout`
         can only shorten the configured one.
         """
-        checkout = checkout.resolve()
+        checkout = _resolved(checkout)
         results_folder.make_empty(results_dir)
-        command = self._invocation.command(checkout, results_dir.resolve())
-        command = replace(command, timeout=min(command.timeout, timeout or command.timeout))
+        command = self._invocation.command(checkout, _resolved(results_dir))
+        if timeout and timeout < command.timeout:
+            command = replace(command, timeout=timeout)
         try:
             completed = await self.sandbox.run(command)
         except Exception as failure:
@@ -103,21 +105,23 @@ class Evaluator:
                 message = f"a request to a model was refused: {failure}"
                 return Trajectory(status="crashed", error_message=message)
             raise
-        completed = replace(
-            completed, stdout=redact(completed.stdout), stderr=redact(completed.stderr)
-        )
+        if completed.stdout or completed.stderr:
+            completed = replace(
+                completed, stdout=redact(completed.stdout), stderr=redact(completed.stderr)
+            )
         excess = results_folder.tidy(results_dir, self._results_mb)
         outcome = _judge(completed, excess, results_dir)
         if outcome.status != "ok" and shutil.disk_usage(results_dir).free < _FULL_DISK_BYTES:
             results_folder.make_empty(results_dir)
             raise SetupError(f"no space is left on the disk that holds {results_dir}")
         results_folder.write_logs(results_dir, completed.stdout, completed.stderr)
-        details: dict[str, object] = {"seconds": completed.seconds}
+        details: dict[str, object] = {}
         if command.models:
             details |= {"usage": completed.usage, "usage_charged": True}
         if (error := outcome.error_message) and (advice := self.sandbox.explain(command, error)):
             details["error_message"] = f"{error}\n{advice}".encode(errors="replace").decode()
-        outcome = outcome.model_copy(update=details)
+        if details:
+            outcome = outcome.model_copy(update=details)
         if self._config.auxiliary and outcome.status in ("ok", "incorrect"):
             return await self._add_auxiliary(outcome, command, checkout, results_dir, redact)
         return outcome
@@ -161,18 +165,24 @@ class Evaluator:
         return read_finished(results_dir)
 
 
+def _resolved(path: Path) -> Path:
+    real = real_path(path)
+    return path if real == str(path) else Path(real)
+
+
 def _judge(completed: Completed, excess: str | None, results_dir: Path) -> Trajectory:
     if broken := completed.stopped or excess:
         results_folder.withdraw_verdict(results_dir)
         cause = f"the evaluation {broken}" + (" (evaluator.timeout)" if completed.timed_out else "")
     else:
         try:
-            return read_outcome(results_dir)
+            return read_outcome(results_dir, completed.seconds)
         except Unusable as fault:
             cause = f"{fault} ({_ending(completed.returncode or 0)})"
     tail = completed.stderr[-_STDERR_TAIL:].decode(errors="replace").strip()
     return Trajectory(
         status="timeout" if completed.timed_out else "crashed",
+        seconds=completed.seconds,
         error_message=f"{cause}\n{tail}".strip(),
     )
 

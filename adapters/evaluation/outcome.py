@@ -20,7 +20,7 @@ class Unusable(Exception):
     """The results are not there, or are not what the contract asks for."""
 
 
-def read_outcome(results_dir: Path) -> Trajectory:
+def read_outcome(results_dir: Path, seconds: float = 0.0) -> Trajectory:
     verdict, metrics = (
         read_document(results_dir, "correct.json"),
         read_document(results_dir, "metrics.json"),
@@ -37,6 +37,7 @@ def read_outcome(results_dir: Path) -> Trajectory:
         private_metrics=read_section(metrics, "private"),
         task_scores=_task_scores(metrics, strict=not error),
         feedback=_text(metrics.get("text_feedback")),
+        seconds=seconds,
         error_message=error and shorten(error),
     )
 

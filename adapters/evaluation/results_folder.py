@@ -9,11 +9,17 @@ from germline.adapters.sandbox.warden.files import remove_tree
 MAX_ENTRIES = 10_000
 MAX_DEPTH = 16
 LOGS = ("job_log.out", "job_log.err")
+_NEW_FILE = os.O_WRONLY | os.O_CREAT | os.O_EXCL
 
 
 def make_empty(folder: Path) -> None:
-    remove_tree(str(folder))
-    folder.mkdir(parents=True)
+    try:
+        os.mkdir(folder)
+    except FileNotFoundError:
+        os.makedirs(folder)
+    except FileExistsError:
+        remove_tree(str(folder))
+        os.mkdir(folder)
 
 
 def tidy(folder: Path, limit_mb: float) -> str | None:
@@ -42,9 +48,18 @@ def write_logs(folder: Path, *outputs: bytes) -> None:
 
 
 def write(folder: Path, name: str, content: bytes) -> None:
-    remove_tree(f"{folder}/{name}")
-    with open(f"{folder}/{name}", "xb") as file:
-        file.write(content)
+    """Take the place of whatever has that name, and follow no link."""
+    path = f"{folder}/{name}"
+    try:
+        fd = os.open(path, _NEW_FILE, 0o666)
+    except FileExistsError:
+        remove_tree(path)
+        fd = os.open(path, _NEW_FILE, 0o666)
+    try:
+        while content:
+            content = content[os.write(fd, content) :]
+    finally:
+        os.close(fd)
 
 
 def _tidy(root: str, limit_mb: float) -> str | None:

@@ -7,6 +7,8 @@ from typing import Any, Literal
 
 from germline.evolve.results import Usage
 
+_NO_USAGE = Usage()
+
 
 @dataclass(frozen=True)
 class Command:
@@ -34,7 +36,7 @@ class Completed:
     timed_out: bool = False
     stopped: str | None = None
     """The limit that the job broke, time included, with the setting that raises it."""
-    usage: Usage = field(default_factory=Usage)
+    usage: Usage = _NO_USAGE
     messages: tuple[Mapping[str, Any], ...] = ()
     """The job's latest conversation with a model."""
 

@@ -22,7 +22,9 @@ at_start = set(sys.modules)
 sys.path[0] = {str(Path(__file__).resolve().parent)!r}
 if sys.version_info < (3, 9):
     sys.exit("it is older than Python 3.9")
+writes_none, sys.dont_write_bytecode = sys.dont_write_bytecode, False
 from warden.main import main
+sys.dont_write_bytecode = writes_none
 del sys.path[0]
 main(at_start)
 """
@@ -38,8 +40,14 @@ class Connection:
     ) -> None:
         self.scratch = os.path.realpath(tempfile.mkdtemp(prefix="germline-"))
         """The warden's own folder, which it deletes when it ends."""
+        self.namespaces = namespaces
         self._socket, theirs = socket.socketpair()
         self._socket.setblocking(False)
+        self._loop = asyncio.get_running_loop()
+        self._received = b""
+        self._fds: list[int] = []
+        self._ended = False
+        self._waiter: asyncio.Future[None] | None = None
         self._errors = tempfile.TemporaryFile()  # noqa: SIM115 (it lives as long as the warden)
         options = {"scratch": self.scratch, "namespaces": namespaces, "network": network}
         try:
@@ -58,6 +66,7 @@ class Connection:
             raise SetupError(f"cannot run the interpreter {python}: {error.strerror}") from error
         finally:
             theirs.close()
+        self._loop.add_reader(self._socket.fileno(), self._read)
 
     @property
     def alive(self) -> bool:
@@ -68,30 +77,28 @@ class Connection:
         try:
             sent = socket.send_fds(self._socket, [data], fds) if fds else 0
             if sent < len(data):
-                await asyncio.get_running_loop().sock_sendall(self._socket, data[sent:])
+                await self._loop.sock_sendall(self._socket, data[sent:])
         except ConnectionError:
             raise self._gone() from None
         return await self.receive()
 
     async def receive(self) -> Message:
         """An answer's file descriptors are under `fds`."""
-        data, fds = b"", []
-        while not data.endswith(b"\n"):
-            await self._readable()
-            try:
-                more, passed, _, _ = socket.recv_fds(self._socket, 16384, 1)
-            except ConnectionError:
-                raise self._gone() from None
-            if not more:
+        while not self._received.endswith(b"\n"):
+            if self._ended:
                 raise self._gone()
-            data += more
-            fds += passed
-        return {**json.loads(data), "fds": fds}
+            self._waiter = self._loop.create_future()
+            await self._waiter
+        message: Message = json.loads(self._received.decode())
+        message["fds"] = self._fds
+        self._received, self._fds = b"", []
+        return message
 
     async def close(self) -> None:
         """Return once the warden and all that it started have ended."""
         assert self._process.stdin is not None
         self._process.stdin.close()
+        self._stop_reading()
         self._socket.close()
         try:
             await asyncio.to_thread(self._process.wait, 0.5)
@@ -101,13 +108,27 @@ class Connection:
         finally:
             self._release()
 
-    async def _readable(self) -> None:
-        loop, ready = asyncio.get_running_loop(), asyncio.Event()
-        loop.add_reader(self._socket.fileno(), ready.set)
+    def _read(self) -> None:
         try:
-            await ready.wait()
-        finally:
-            loop.remove_reader(self._socket.fileno())
+            data, fds, _, _ = socket.recv_fds(self._socket, 16384, 1)
+        except ConnectionError:
+            data, fds = b"", []
+        self._received += data
+        self._fds += fds
+        if data:
+            self._wake()
+        else:
+            self._stop_reading()
+
+    def _stop_reading(self) -> None:
+        if not self._ended:
+            self._ended = True
+            self._loop.remove_reader(self._socket.fileno())
+            self._wake()
+
+    def _wake(self) -> None:
+        if self._waiter and not self._waiter.done():
+            self._waiter.set_result(None)
 
     def _gone(self) -> WardenGone:
         end = self._errors.seek(0, os.SEEK_END)
@@ -117,5 +138,8 @@ class Connection:
     def _release(self) -> None:
         self._socket.close()
         self._errors.close()
+        for fd in self._fds:
+            os.close(fd)
+        self._fds = []
         with contextlib.suppress(FileNotFoundError):  # The warden may be deleting it too.
             remove_tree(self.scratch)

@@ -1,6 +1,7 @@
 """Starting wardens, with the strongest confinement that this system offers."""
 
 import asyncio
+import contextlib
 import dataclasses
 import logging
 import os
@@ -56,6 +57,7 @@ class Launcher:
         self._areas = {os.path.realpath(path) for path in profile.hide}
         self._hidden: set[tuple[str, int]] = set()
         self._surveying = asyncio.Lock()
+        self._early: list[tuple[str | None, Connection]] = []
         self._check()
 
     @property
@@ -80,14 +82,20 @@ class Launcher:
         if self.access and self.access.outdated():
             await self._survey()
 
+    def start_early(self, device: str | None) -> None:
+        """Start an interpreter for `launch` to use. It has no plan yet, so it cannot go stale."""
+        with contextlib.suppress(SetupError):  # The first job will say so.
+            self._early.append((device, self._connect(device)))
+
+    async def close(self) -> None:
+        early, self._early = self._early, []
+        await asyncio.gather(*(warden.close() for _, warden in early))
+
     async def launch(self, device: str | None) -> tuple[Connection, int]:
         """Return a warden that is ready, and its edition."""
         while True:
             edition = self.edition
-            env = self.env | ({} if device is None else {"CUDA_VISIBLE_DEVICES": device})
-            warden = Connection(
-                self._python, env, namespaces=self.namespaces, network=self.config.network
-            )
+            warden = self._take_early(device) or self._connect(device)
             try:
                 if await self._set_up(warden):
                     return warden, edition
@@ -95,6 +103,18 @@ class Launcher:
                 await warden.close()
                 raise
             await warden.close()
+
+    def _take_early(self, device: str | None) -> Connection | None:
+        for index, (its_device, warden) in enumerate(self._early):
+            if its_device == device and warden.alive and warden.namespaces == self.namespaces:
+                return self._early.pop(index)[1]
+        return None
+
+    def _connect(self, device: str | None) -> Connection:
+        env = self.env | ({} if device is None else {"CUDA_VISIBLE_DEVICES": device})
+        return Connection(
+            self._python, env, namespaces=self.namespaces, network=self.config.network
+        )
 
     async def _set_up(self, warden: Connection) -> bool:
         """False means that something has been given up, and another start may do."""

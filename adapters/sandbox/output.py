@@ -1,7 +1,6 @@
 """Reading a job's output as it comes, keeping only its start and its end."""
 
 import asyncio
-import contextlib
 import os
 
 
@@ -13,8 +12,12 @@ class Capture:
         self._half = max(limit // 2, 1)
         self._kept = bytearray()
         self._dropped = 0
-        self._loop = asyncio.get_running_loop()
+        self._loop: asyncio.AbstractEventLoop | None = None
         os.set_blocking(self._outlet, False)
+
+    def follow(self) -> None:
+        """Read from now on. Until then, a job that has filled the pipe waits."""
+        self._loop = asyncio.get_running_loop()
         self._loop.add_reader(self._outlet, self._read)
 
     def close(self) -> bytes:
@@ -23,7 +26,8 @@ class Capture:
         for _ in range(17):
             if not self._read():
                 break
-        self._loop.remove_reader(self._outlet)
+        if self._loop:
+            self._loop.remove_reader(self._outlet)
         os.close(self._outlet)
         os.close(self.inlet)
         if self._dropped:
@@ -33,10 +37,11 @@ class Capture:
         return bytes(self._kept)
 
     def _read(self) -> bool:
-        with contextlib.suppress(BlockingIOError):
+        try:
             self._kept += os.read(self._outlet, 65536)  # Never empty, since `inlet` is still open.
-            if (excess := len(self._kept) - 2 * self._half) > 0:
-                del self._kept[self._half : self._half + excess]
-                self._dropped += excess
-            return True
-        return False
+        except BlockingIOError:
+            return False
+        if (excess := len(self._kept) - 2 * self._half) > 0:
+            del self._kept[self._half : self._half + excess]
+            self._dropped += excess
+        return True

@@ -18,6 +18,7 @@ from germline.adapters.sandbox.connection import Connection, Message, WardenGone
 from germline.adapters.sandbox.denials import denial
 from germline.adapters.sandbox.launcher import MEGABYTE, Kernel, Launcher
 from germline.adapters.sandbox.output import Capture
+from germline.adapters.sandbox.paths import real_path
 from germline.adapters.sandbox.profile import Profile
 from germline.adapters.sandbox.repository import throwaway_repository
 from germline.evolve.errors import MachineryError, SetupError
@@ -28,6 +29,9 @@ if TYPE_CHECKING:
 
 _GRACE_SECONDS = 10
 """How long past a job's timeout its warden may take to answer."""
+_SHORT_SECONDS = 0.02
+"""A job that ends within this time has its output read at one go, afterwards."""
+_EARLY_SLOTS = 2
 
 
 @dataclasses.dataclass
@@ -46,7 +50,8 @@ class Sandbox:
     """Runs up to `slots` commands at once under one profile, inside `async with`.
 
     With `devices`, there are no more slots than devices, and each has its own. `modules` are
-    folders that come first on Python's import path. A slot starts when it is first needed.
+    folders that come first on Python's import path. A slot starts when it is first needed, though
+    entering starts the interpreters of the first two.
     """
 
     def __init__(
@@ -78,10 +83,12 @@ class Sandbox:
             self._idle.put_nowait(slot)
 
     async def __aenter__(self) -> Self:
+        for slot in self._slots[:_EARLY_SLOTS]:
+            self._launcher.start_early(slot.device)
         return self
 
     async def __aexit__(self, *exception: object) -> None:
-        await asyncio.gather(*(slot.close() for slot in self._slots))
+        await asyncio.gather(self._launcher.close(), *(slot.close() for slot in self._slots))
 
     async def run(self, command: Command) -> Completed:
         """Return once all that the command started has ended. Cancelling ends it too.
@@ -127,9 +134,9 @@ class Sandbox:
 
     def _describe(self, command: Command) -> Message:
         return {
-            "cwd": os.path.realpath(command.cwd),
-            "read": [os.path.realpath(path) for path in command.read],
-            "write": [os.path.realpath(path) for path in command.write],
+            "cwd": real_path(command.cwd),
+            "read": [*map(real_path, command.read)],
+            "write": [*map(real_path, command.write)],
             "timeout": command.timeout,
         }
 
@@ -164,9 +171,11 @@ class Sandbox:
         }
         kept = int(self._config.output_mb * MEGABYTE)
         stdin, out, err = _input(command.stdin), Capture(kept), Capture(kept)
+        timer = asyncio.get_running_loop().call_later(_SHORT_SECONDS, _follow, out, err)
         try:
             end = await self._ask(slot, job, [stdin, out.inlet, err.inlet])
         finally:
+            timer.cancel()
             os.close(stdin)
             stdout, stderr = out.close(), err.close()
         if end.get("spoiled"):
@@ -211,6 +220,11 @@ class Sandbox:
             "disk_mb": f"wrote more than {config.disk_mb:g} MB (sandbox.disk_mb)",
             "warden": "lost the process that was watching it",
         }[limit]
+
+
+def _follow(*captures: Capture) -> None:
+    for capture in captures:
+        capture.follow()
 
 
 def _input(content: bytes) -> int:

@@ -1,8 +1,12 @@
 """A forked evaluation must be indistinguishable from a fresh one, apart from its speed."""
 
+import subprocess
+import sys
+
 import pytest
 
 from germline.adapters.evaluation.imports import warm_imports
+from germline.adapters.sandbox.warden import rehearsal
 from support.evaluating import EVALUATOR, open_bench, write
 
 WHO_LOADED = "import os\nloaded_by = os.getpid()\n"
@@ -107,6 +111,28 @@ async def test_a_forked_script_ends_as_an_interpreter_does(tmp_path):
         outcome = await bench.run()
     assert outcome.score == 9, outcome.error_message
     assert (bench.results / "job_log.out").read_text() == "from C"
+
+
+async def test_rehearsing_leaves_no_trace(tmp_path):
+    source = "import argparse, importlib.util, pathlib, runpy" + EVALUATOR
+    code = """
+        temporary = os.environ["TMPDIR"]
+        seen = [os.listdir(temporary), sys.argv[1], sys.dont_write_bytecode]
+        seen += [[name for name in sys.modules if name in ("program", "<run_path>")]]
+        seen += [[path for path in sys.path_importer_cache if path.startswith(temporary)]]
+        """
+    async with open_bench(tmp_path, source=source, kernel="landlock") as bench:
+        assert await bench.see(code) == ((), "--program_path", True, (), ())
+
+
+def test_each_rehearsal_runs_to_its_end(tmp_path):
+    """A warden would pass over one that fails."""
+    code = f"""if True:
+        import argparse, contextlib, importlib.util, json, pathlib, runpy
+        contextlib.suppress = lambda *errors: contextlib.nullcontext()
+        runpy.run_path({rehearsal.__file__!r})["rehearse"]({str(tmp_path)!r})
+        """
+    subprocess.run([sys.executable, "-c", code], check=True)
 
 
 def test_which_statements_run_ahead(tmp_path):

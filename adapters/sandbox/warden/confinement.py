@@ -27,7 +27,12 @@ _OWN_THREADS = landlock.WRITE_FILE | landlock.TRUNCATE  # CUDA names its threads
 
 
 class Unconfined:
-    """Only a temporary folder that is emptied after each job."""
+    """Only a temporary folder that is emptied after each job.
+
+    As little as possible is left to `enter`, since a fork pays for each page that it touches.
+    """
+
+    _ruleset: landlock.Ruleset | None = None
 
     def __init__(self, scratch: str, plan: Message) -> None:
         self.plan, self.scratch = plan, scratch
@@ -42,12 +47,19 @@ class Unconfined:
         self.after_job()
 
     def before_job(self, job: Message) -> None:
-        """In the warden."""
+        """In the warden, which is not used again if this fails."""
 
-    def enter(self, job: Message) -> None:
+    def enter(self) -> None:
         """In the job's own process."""
 
     def after_job(self) -> None:
+        """In the warden, once all of the job's processes have ended."""
+        if self._ruleset:
+            self._ruleset.close()
+            self._ruleset = None
+        self._clear()
+
+    def _clear(self) -> None:
         remove_tree(self.temporary)
         os.mkdir(self.temporary)
 
@@ -55,7 +67,7 @@ class Unconfined:
         """Where the warden finds what the job has put on disk."""
         return [*job["write"], self.temporary]
 
-    def memory_folders(self, pid: int) -> list[str]:
+    def memory_folders(self) -> list[str]:
         """The job's folders whose files take up memory."""
         return []
 
@@ -71,21 +83,21 @@ class LandlockAlone(Unconfined):
         seccomp.install(seccomp.beside_landlock(abi, plan["network"], plan["gateway"]))
         if plan["imports"]:  # Some libraries load any dotenv file that they can find.
             areas = [(path, landlock.READ) for path in (*plan["areas"], self.scratch)]
-            landlock.restrict(
-                [*self._grants, *areas, ("/", landlock.REFER)],
-                self._rights & (landlock.READ_FILE | landlock.REFER),
-                scoped=False,
-                ports=None,
-            )
+            handled = self._rights & (landlock.READ_FILE | landlock.REFER)
+            ruleset = landlock.Ruleset(handled, scoped=False, ports=None)
+            ruleset.grant([*self._grants, *areas, ("/", landlock.REFER)])
+            ruleset.enforce()
 
-    def enter(self, job: Message) -> None:
+    def before_job(self, job: Message) -> None:
         abi = self.plan["landlock"]
-        landlock.restrict(
-            [*self._grants, *_job_grants(job), ("/proc/self/task", _OWN_THREADS)],
-            self._rights,
-            scoped=abi >= landlock.ABI_SIGNALS,
-            ports=None if self.plan["network"] or abi < landlock.ABI_TCP else job["ports"],
-        )
+        ports = None if self.plan["network"] or abi < landlock.ABI_TCP else job["ports"]
+        self._ruleset = landlock.Ruleset(self._rights, abi >= landlock.ABI_SIGNALS, ports)
+        self._ruleset.grant(self._grants + _job_grants(job))
+
+    def enter(self) -> None:
+        assert self._ruleset is not None
+        self._ruleset.grant([("/proc/self/task", _OWN_THREADS)])
+        self._ruleset.enforce()
         drop_capabilities()
 
 
@@ -112,24 +124,27 @@ class Namespaces(Unconfined):
         self._view.seal()
 
     def before_job(self, job: Message) -> None:
-        self._view.add_mount_points(job["read"] + job["write"])
-
-    def enter(self, job: Message) -> None:
-        self._view.enter_job(job["read"], job["write"])
+        self._view.add_job(job["read"], job["write"])
         abi = self.plan["landlock"]
         if abi >= landlock.ABI_REFER:  # The first version forbids moving files between folders.
-            grants = self._grants + _job_grants(job)
-            landlock.restrict(grants, self._rights, abi >= landlock.ABI_SIGNALS, ports=None)
+            self._ruleset = landlock.Ruleset(self._rights, abi >= landlock.ABI_SIGNALS, ports=None)
+            self._ruleset.grant(self._grants + _job_grants(job))
+
+    def enter(self) -> None:
+        for fd in self._view.job_mounts:
+            os.close(fd)
+        if self._ruleset:
+            self._ruleset.enforce()
         drop_capabilities()
 
-    def after_job(self) -> None:
-        self._view.remove_mount_points()
+    def _clear(self) -> None:
+        self._view.remove_job()
 
     def written_folders(self, job: Message) -> list[str]:
         return ["." + path for path in job["write"]]
 
-    def memory_folders(self, pid: int) -> list[str]:
-        return [f"/proc/{pid}/root{folder}" for folder in self._view.private]
+    def memory_folders(self) -> list[str]:
+        return self._view.private
 
 
 def _job_grants(job: Message) -> list[tuple[str, int]]:

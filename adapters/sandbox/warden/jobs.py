@@ -9,12 +9,11 @@ import select
 import signal
 import sys
 import time
-from typing import NoReturn
 
 from . import processes, script
 from .confinement import Message, Unconfined
 from .files import bytes_written
-from .kernel import LINUX, PR_SET_DUMPABLE, prctl
+from .kernel import LINUX, PR_SET_DUMPABLE, allow_inspection, exit_at_once, prctl
 
 _LOOK_EVERY = 0.05
 _DISK_LOOK_EVERY = 0.5
@@ -27,7 +26,8 @@ class Runner:
         self._scheduling = _scheduling()
         self._wakeups, wake = os.pipe()
         os.set_blocking(wake, False)
-        self._own_fds = [*own_fds, self._wakeups, wake]
+        self._failures, self._report = os.pipe()
+        self._own_fds = [*own_fds, self._wakeups, wake, self._failures]
         signal.signal(signal.SIGCHLD, lambda *_: None)
         signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
         signal.pthread_sigmask(signal.SIG_SETMASK, signal.valid_signals() - {signal.SIGCHLD})
@@ -36,41 +36,45 @@ class Runner:
         prctl(PR_SET_DUMPABLE, 0)  # No job may read or change this process's memory.
 
     def run(self, job: Message, streams: list[int]) -> Message:
-        self.confinement.before_job(job)
-        failures, report = os.pipe()
+        try:
+            self.confinement.before_job(job)
+        except OSError as error:
+            return {"failure": str(error), "spoiled": True}
+        threads = self._thread_limit()
         started = time.monotonic()
         if (pid := os.fork()) == 0:
-            self._become(job, streams, failures, report)
-        for fd in (*streams, report):
-            os.close(fd)
+            self._become(job, streams, threads)
         status, limit = self._wait(pid, job, started)
         seconds = time.monotonic() - started
         if status is None:
             os.kill(pid, signal.SIGKILL)
         processes.end_all(pid)
-        failure = os.read(failures, 4096).decode(errors="replace")
-        os.close(failures)
+        for fd in streams:
+            os.close(fd)
         self.confinement.after_job()
-        end = {"status": status, "limit": limit, "seconds": seconds, "failure": failure}
+        end = {"status": status, "limit": limit, "seconds": seconds}
+        if select.select([self._failures], [], [], 0)[0]:
+            end["failure"] = os.read(self._failures, 65536).decode(errors="replace")
         return {**end, "spoiled": _scheduling() != self._scheduling}
 
-    def _become(self, job: Message, streams: list[int], failures: int, report: int) -> NoReturn:
+    def _become(self, job: Message, streams: list[int], threads: int | None) -> None:
+        """Never returns."""
         status = 127
         try:
             try:
-                self._enter(job, streams, failures)
+                self._enter(job, streams, threads)
             except BaseException as error:
-                os.write(report, str(error).encode(errors="replace") or b"unknown")
+                os.write(self._report, str(error).encode(errors="replace") or b"unknown")
                 raise
-            os.close(report)
+            os.close(self._report)
             if job["fork"]:
                 status = script.run(job["argv"])
             else:
                 _execute(job["argv"])
         finally:
-            os._exit(status)
+            exit_at_once(status)
 
-    def _enter(self, job: Message, streams: list[int], failures: int) -> None:
+    def _enter(self, job: Message, streams: list[int], threads: int | None) -> None:
         os.setsid()
         signal.set_wakeup_fd(-1)
         # The wrappers in `signal` turn each number into an enum, at a tenth of a short job's cost.
@@ -78,21 +82,22 @@ class Runner:
         _signal.pthread_sigmask(_signal.SIG_SETMASK, ())
         for number, fd in enumerate(streams):
             os.dup2(fd, number)
-        for fd in (*streams, failures, *self._own_fds):
+        for fd in streams + self._own_fds:
             os.close(fd)
-        prctl(PR_SET_DUMPABLE, 1)
-        self._limit_threads()
-        self.confinement.enter(job)
+        allow_inspection()
+        if threads:
+            _lower_limit(resource.RLIMIT_NPROC, threads)
+        self.confinement.enter()
         os.chdir(job["cwd"])
         for name, value in job["env"].items():
             os.environ[name] = value
 
-    def _limit_threads(self) -> None:
+    def _thread_limit(self) -> int | None:
         """A hard stop between two looks. The kernel may count all of the user's threads."""
-        if LINUX and os.getuid():  # It does not hold root.
-            running = int(processes.read("/proc/loadavg").split()[3].split(b"/")[1])
-            allowed = max(4096, _THREADS_PER_PROCESS * self.plan["processes"])
-            _lower_limit(resource.RLIMIT_NPROC, running + allowed)
+        if not LINUX or os.getuid() == 0:  # It does not hold root.
+            return None
+        running = int(processes.read("/proc/loadavg").split()[3].split(b"/")[1])
+        return running + max(4096, _THREADS_PER_PROCESS * int(self.plan["processes"]))
 
     def _wait(self, pid: int, job: Message, started: float) -> tuple[int | None, str | None]:
         """Return the job's exit status, if it ended by itself, and the limit that it broke."""
@@ -112,7 +117,7 @@ class Runner:
             if now >= deadline:
                 return None, "timeout"
             if now >= look:
-                if limit := self._broken_limit(pid):
+                if limit := self._broken_limit():
                     return None, limit
                 look = now + _LOOK_EVERY
             if now >= disk_look:
@@ -122,11 +127,11 @@ class Runner:
                 # A large checkout is looked at less often, so that this stays cheap.
                 disk_look = now + max(_DISK_LOOK_EVERY, 50 * (time.monotonic() - now))
 
-    def _broken_limit(self, pid: int) -> str | None:
+    def _broken_limit(self) -> str | None:
         pids = processes.descendants()
         if len(pids) > self.plan["processes"]:
             return "processes"
-        in_files = sum(map(_bytes_used, self.confinement.memory_folders(pid)))
+        in_files = sum(map(_bytes_used, self.confinement.memory_folders()))
         if processes.uses_more_memory(pids, self.plan["memory_bytes"] - in_files):
             return "memory_mb"
         return None

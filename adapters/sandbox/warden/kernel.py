@@ -12,7 +12,13 @@ PR_SET_PDEATHSIG, PR_SET_DUMPABLE, PR_SET_SECCOMP = 1, 4, 22
 PR_SET_CHILD_SUBREAPER, PR_SET_NO_NEW_PRIVS = 36, 38
 
 libc = ctypes.CDLL(None, use_errno=True)
+_FILE_NAMES = sys.getfilesystemencoding(), sys.getfilesystemencodeerrors()
 _CAPABILITY_HEADER = struct.pack("Ii", 0x20080522, 0)
+_DUMPABLE = [ctypes.c_long(each) for each in (PR_SET_DUMPABLE, 1, 0, 0, 0)]
+# Looked up here, once. Even `os._exit` would have each fork search the libraries for its symbol.
+exit_at_once, flush_c_streams = libc._exit, libc.fflush
+if LINUX:
+    _prctl, _capset = libc.prctl, libc.capset
 
 
 def checked(result: int, action: str) -> int:
@@ -34,10 +40,8 @@ def prctl(option: int, value: int) -> None:
 
 
 def mount(source: str, target: str, flags: int, kind: str = "", options: str = "") -> None:
-    result = libc.mount(
-        os.fsencode(source), os.fsencode(target), kind.encode(), flags, options.encode()
-    )
-    checked(result, f"mount {target}")
+    paths = source.encode(*_FILE_NAMES), target.encode(*_FILE_NAMES)
+    checked(libc.mount(*paths, kind.encode(), flags, options.encode()), f"mount {target}")
 
 
 def forbid_new_privileges() -> None:
@@ -45,5 +49,11 @@ def forbid_new_privileges() -> None:
     prctl(PR_SET_NO_NEW_PRIVS, 1)
 
 
+def allow_inspection() -> None:
+    """As for any process, its user may read this one's entries in /proc."""
+    if LINUX:
+        checked(_prctl(*_DUMPABLE), "prctl")
+
+
 def drop_capabilities() -> None:
-    checked(libc.capset(_CAPABILITY_HEADER, bytes(24)), "capset")
+    checked(_capset(_CAPABILITY_HEADER, bytes(24)), "capset")

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import os
-import stat
 import struct
 
-from .kernel import LINUX, call
+from .kernel import LINUX, call, checked, libc
 
 _CREATE_RULESET, _ADD_RULE, _RESTRICT_SELF = 444, 445, 446
 _PATH_BENEATH, _NET_PORT = 1, 2
@@ -37,27 +36,42 @@ def known_rights(abi: int) -> int:
     return EVERYTHING - sum(right for right, since in _SINCE.items() if abi < since)
 
 
-def restrict(
-    grants: list[tuple[str, int]], handled: int, scoped: bool, ports: list[int] | None
-) -> None:
-    """Allow this process the `handled` rights only where granted, and TCP only to `ports`."""
-    attributes = struct.pack(
-        "QQQ",
-        handled,
-        0 if ports is None else _BIND_TCP | _CONNECT_TCP,
-        _ABSTRACT_SOCKETS_AND_SIGNALS if scoped else 0,
-    )
-    ruleset = call("syscall", _CREATE_RULESET, attributes, len(attributes), 0)
-    for path, rights in grants:
-        try:
-            fd = os.open(path, os.O_PATH)
-        except (FileNotFoundError, PermissionError):
-            continue
-        rights &= handled if stat.S_ISDIR(os.fstat(fd).st_mode) else handled & _ON_FILES
-        if rights:
-            call("syscall", _ADD_RULE, ruleset, _PATH_BENEATH, struct.pack("=Qi", rights, fd), 0)
-        os.close(fd)
-    for port in ports or ():
-        call("syscall", _ADD_RULE, ruleset, _NET_PORT, struct.pack("QQ", _CONNECT_TCP, port), 0)
-    call("syscall", _RESTRICT_SELF, ruleset, 0)
-    os.close(ruleset)
+class Ruleset:
+    """Allows the `handled` rights only where granted, and TCP only to `ports`."""
+
+    def __init__(self, handled: int, scoped: bool, ports: list[int] | None) -> None:
+        attributes = struct.pack(
+            "QQQ",
+            handled,
+            0 if ports is None else _BIND_TCP | _CONNECT_TCP,
+            _ABSTRACT_SOCKETS_AND_SIGNALS if scoped else 0,
+        )
+        self._handled = handled
+        self._fd = call("syscall", _CREATE_RULESET, attributes, len(attributes), 0)
+        for port in ports or ():
+            self._add(_NET_PORT, struct.pack("QQ", _CONNECT_TCP, port))
+
+    def grant(self, grants: list[tuple[str, int]]) -> None:
+        for path, rights in grants:
+            try:
+                try:
+                    fd = os.open(path, os.O_PATH | os.O_DIRECTORY)
+                except NotADirectoryError:
+                    fd, rights = os.open(path, os.O_PATH), rights & _ON_FILES
+            except (FileNotFoundError, PermissionError):
+                continue
+            rights &= self._handled
+            if rights:
+                self._add(_PATH_BENEATH, struct.pack("=Qi", rights, fd))
+            os.close(fd)
+
+    def enforce(self) -> None:
+        """On this process and all that it starts."""
+        checked(libc.syscall(_RESTRICT_SELF, self._fd, 0), "landlock_restrict_self")
+        self.close()
+
+    def close(self) -> None:
+        os.close(self._fd)
+
+    def _add(self, kind: int, rule: bytes) -> None:
+        checked(libc.syscall(_ADD_RULE, self._fd, kind, rule, 0), "landlock_add_rule")

@@ -48,7 +48,7 @@ def main(at_start: set[str]) -> None:
     os.environ["TMPDIR"] = confinement.temporary
     if plan["confined"]:
         os.environ["HOME"] = confinement.temporary
-    objection = _warm_up(plan, at_start)
+    objection = _warm_up(plan, at_start, confinement.temporary)
     confinement.seal()
     runner = Runner(confinement, [channel.fileno(), alive])
     gc.freeze()  # Collections in a job then leave these objects' pages shared.
@@ -106,13 +106,13 @@ def _describe_interpreter() -> Message:
     }
 
 
-def _warm_up(plan: Message, at_start: set[str]) -> str | None:
+def _warm_up(plan: Message, at_start: set[str], temporary: str) -> str | None:
     """Return the reason not to fork, if there is one."""
     own, loaded = set(plan["own_modules"]), set(sys.modules)
     taken = {*own, __package__} - at_start - set(sys.builtin_module_names)
     home = os.open(".", os.O_RDONLY)
     os.chdir("/")
-    script.warm_up(plan["script"], plan["imports"])
+    script.warm_up(plan["script"], plan["imports"], temporary)
     os.fchdir(home)
     os.close(home)
     for name in loaded:  # The warden's own modules give way to the task's.

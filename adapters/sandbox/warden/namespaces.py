@@ -2,11 +2,13 @@
 
 The view is a skeleton of empty folders with the granted paths mounted on it, each where it is on
 the host. The warden is rooted in the view, but its working directory stays at the host's root, so
-"." + path names a host path that it can mount for one job.
+"." + path names a host path that it can mount for one job. It has one job at a time, and no job
+can change a mount, so it makes and removes each job's mounts in its own namespace.
 """
 
 from __future__ import annotations
 
+import errno
 import fcntl
 import os
 import re
@@ -20,6 +22,7 @@ _NEW_PIDS, _NEW_NETWORK = 0x20000000, 0x40000000
 _READ_ONLY, _NO_SUID, _NO_DEVICES, _NO_EXEC = 1, 2, 4, 8
 _REMOUNT, _BIND, _RECURSIVE, _SLAVE, _DETACH = 32, 0x1000, 0x4000, 0x80000, 2
 _SET_INTERFACE_FLAGS, _UP = 0x8914, 1
+_OWN_FDS = "./proc/self/fd"  # Through the host's /proc, since the view's hides the warden.
 _DEVICE_LINKS = {
     "/dev/fd": "/proc/self/fd",
     "/dev/stdin": "fd/0",
@@ -44,7 +47,9 @@ class View:
         self.skeleton, self.root = f"{scratch}/skeleton", f"{scratch}/root"
         self.private: list[str] = []
         self._temporary_options = ""
-        self._job_mount_points: list[str] = []
+        self.job_mounts: list[int] = []
+        """Descriptors, since a job may be able to change where a path leads."""
+        self._job_mount_points: list[tuple[str, bool]] = []
         call("unshare", _NEW_MOUNTS | _NEW_IPC | (0 if network else _NEW_NETWORK))
         mount("", "/", _SLAVE | _RECURSIVE)
         mount("tmpfs", scratch, _NO_SUID, "tmpfs")
@@ -79,6 +84,7 @@ class View:
             if path not in ("/proc", "/dev/pts") and _access(rules, path) != "write":
                 _make_read_only(path)
         self.private = [path for path in ("/tmp", "/dev/shm") if rules.get(path) != "write"]
+        self._in_private = tuple(f"{folder}/" for folder in self.private)
         self._temporary_options = f"size={disk_bytes},nr_inodes={max(disk_bytes >> 14, 1000)}"
 
     def mount_private_folders(self) -> None:
@@ -86,40 +92,49 @@ class View:
         for folder in self.private:
             covered = os.open(folder, os.O_RDONLY)
             mount("tmpfs", folder, _NO_SUID | _NO_DEVICES, "tmpfs", self._temporary_options)
+            self.job_mounts.append(os.open(folder, os.O_PATH))
             for entry in os.scandir(covered):
                 path = f"{folder}/{entry.name}"
                 if entry.is_symlink():
                     os.symlink(os.readlink(entry.name, dir_fd=covered), path)
                 else:
                     _make_mount_point(path, entry.is_dir())
-                    mount(f"/proc/self/fd/{covered}/{entry.name}", path, _BIND | _RECURSIVE)
+                    mount(f"{_OWN_FDS}/{covered}/{entry.name}", path, _BIND | _RECURSIVE)
             os.close(covered)
 
     def seal(self) -> None:
         """End the warm-up: drop its temporary files, and put the warden out of sight."""
-        for folder in self.private:
-            call("umount2", folder.encode(), _DETACH)
+        self.remove_job()
         mount("tmpfs", "/proc/1", _READ_ONLY, "tmpfs")
 
-    def add_mount_points(self, paths: list[str]) -> None:
+    def add_job(self, read: list[str], write: list[str]) -> None:
+        paths = sorted(read + write)
         for path in paths:
             self._job_mount_points += _make_mount_point(
-                f".{self.skeleton}{path}", os.path.isdir("." + path)
+                f".{self.skeleton}{path}", os.access(f".{path}/", os.F_OK)
             )
-
-    def remove_mount_points(self) -> None:
-        while self._job_mount_points:
-            path = self._job_mount_points.pop()
-            (os.rmdir if os.path.isdir(path) else os.unlink)(path)
-
-    def enter_job(self, read: list[str], write: list[str]) -> None:
-        """Give this process mounts of its own, which vanish when the job ends."""
-        checked(libc.unshare(_NEW_MOUNTS | _NEW_IPC), "unshare")
         self.mount_private_folders()
-        for path in sorted(read + write):
+        for path in paths:
             mount("." + path, path, _BIND)
+            if not path.startswith(self._in_private):  # Those go with the private folder.
+                self.job_mounts.append(os.open(path, os.O_PATH))
             if path not in write:
                 _make_read_only(path)
+
+    def remove_job(self) -> None:
+        """Leave no mount, private file or IPC object of it."""
+        while self.job_mounts:
+            fd = self.job_mounts.pop()
+            try:
+                checked(libc.umount2(f"{_OWN_FDS}/{fd}".encode(), _DETACH), "umount")
+            except OSError as error:
+                if error.errno != errno.EINVAL:  # It went when the host deleted its mount point.
+                    raise
+            os.close(fd)
+        while self._job_mount_points:
+            path, folder = self._job_mount_points.pop()
+            (os.rmdir if folder else os.unlink)(path)
+        checked(libc.unshare(_NEW_IPC), "unshare")
 
 
 def _write(path: str, text: str) -> None:
@@ -127,13 +142,13 @@ def _write(path: str, text: str) -> None:
         file.write(text)
 
 
-def _make_mount_point(path: str, folder: bool) -> list[str]:
-    """Return what had to be made, outermost first."""
+def _make_mount_point(path: str, folder: bool) -> list[tuple[str, bool]]:
+    """Return what had to be made, outermost first, and whether each is a folder."""
     if os.access(path, os.F_OK):
         return []
     made = _make_mount_point(path.rpartition("/")[0], True)
     (os.mkdir if folder else os.mknod)(path)
-    return [*made, path]
+    return [*made, (path, folder)]
 
 
 def _mount_points() -> list[str]:

@@ -7,35 +7,28 @@ import builtins
 import contextlib
 import gc
 import io
-import itertools
 import os
 import sys
 import types
 from importlib.machinery import SourceFileLoader
 
-from .kernel import libc
+from .kernel import flush_c_streams
+from .rehearsal import rehearse
 
 _GPU_DEVICES = ("/dev/nvidia", "/dev/kfd", "/dev/dri/", "/dev/dxg", "/dev/accel")
 _BUFFERED = (io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom)
-# On first use these import more, or compile patterns, which costs more than a short job does.
-_FIRST_USES = {
-    "argparse": "import argparse; parser = argparse.ArgumentParser(prog='warm');"
-    "parser.add_argument('--key'); parser.parse_args(['--key', 'value'])",
-    "runpy": "import pkgutil",
-    "numpy": "import numpy.random",
-    "multiprocessing": "import multiprocessing.pool, multiprocessing.popen_fork",
-}
 _prepared: dict[str, tuple[str, types.ModuleType]] = {}
 _compiled: dict[str, types.CodeType] = {}
 
 
-def warm_up(script: str | None, imports: list[str]) -> None:
+def warm_up(script: str | None, imports: list[str], temporary: str) -> None:
     """Do now what every job would do. Whatever fails here fails again in the job, which says so."""
     namespace = {"os": os}
-    first_uses = (code for module, code in _FIRST_USES.items() if module in sys.modules)
-    for statement in itertools.chain(imports, first_uses):
+    for statement in imports:
         with contextlib.suppress(Exception):
             exec(statement, namespace)
+    if imports:
+        rehearse(temporary)
     if script:
         _prepared[script] = _prepare(script)
         with contextlib.suppress(Exception):
@@ -122,4 +115,4 @@ def _flush() -> None:
     for stream in (sys.stdout, sys.stderr, sys.__stdout__):
         with contextlib.suppress(Exception):
             stream.flush()  # type: ignore[union-attr]
-    libc.fflush(None)
+    flush_c_streams(None)
