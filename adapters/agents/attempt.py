@@ -2,8 +2,8 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import ExitStack, asynccontextmanager, contextmanager
 from contextvars import ContextVar
 
 from germline.adapters.agents.config import AgentConfig
@@ -25,6 +25,8 @@ HANGING = 0.5
 """The share of an attempt's time after which a single request counts as hanging."""
 HELD_UP = 0.1
 """The share lost to queues and retries after which a timeout is not the agent's own."""
+START_SECONDS = 0.1
+"""The longest that a command which has yet to call its model keeps others from starting."""
 _PROBE = {"messages": [{"role": "user", "content": "Reply with OK."}]}
 
 current: ContextVar["Attempt"] = ContextVar("attempt")
@@ -52,6 +54,7 @@ class Attempt:
         """Once set, no further request is sent."""
         self._host, self._config = host, config
         self._own_slot = asyncio.Semaphore(1)
+        self._turn = ExitStack()
         self._conversations: list[list[Json]] = []
         self._open: dict[asyncio.Task[Answer], float] = {}
         self._failures: list[Exception] = []
@@ -64,6 +67,7 @@ class Attempt:
         return [message for conversation in self._conversations for message in conversation]
 
     async def exchange(self, model: Model, request: Json, on_retry: OnRetry | None) -> Answer:
+        self._turn.close()
         if self._failures:
             raise self._failures[0]
         self.calls += 1
@@ -90,6 +94,19 @@ class Attempt:
                 f"the agent's {timeout:g} s ran out while it waited for its model; "
                 "if the model is just slow, raise --timeout (for a worker, worker.timeout)"
             )
+
+    @asynccontextmanager
+    async def starting(self) -> AsyncIterator[None]:
+        """Around a command that calls the model. It waits its turn, which ends at its first call.
+
+        Commands that all started at once would share the cores while the model stood idle, and
+        then all wait for the model while the cores did.
+        """
+        await self._host.starts.acquire()
+        with self._turn as turn:
+            turn.callback(self._host.starts.release)
+            turn.callback(asyncio.get_running_loop().call_later(START_SECONDS, turn.close).cancel)
+            yield
 
     @contextmanager
     def noting_failures(self) -> Iterator[None]:

@@ -1,6 +1,7 @@
 """What the agents of one process share: models, a budget, and the rules of confinement."""
 
 import asyncio
+import os
 import resource
 from collections.abc import Callable
 from contextlib import suppress
@@ -38,6 +39,8 @@ class Host:
 
     def __post_init__(self) -> None:
         self.requests = asyncio.Semaphore(self.concurrency)
+        self.starts = asyncio.Semaphore((os.cpu_count() or 1) + 1)
+        """Turns for confined commands to start in."""
 
     async def __aenter__(self) -> Self:
         soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)

@@ -89,7 +89,8 @@ class HostedAgent(Agent):
             spent = 0.0
             try:
                 timeout = min(command.timeout, left)
-                completed = await sandbox.run(replace(command, timeout=timeout, models=models))
+                async with attempt.current.get().starting() if models else nullcontext():
+                    completed = await sandbox.run(replace(command, timeout=timeout, models=models))
                 spent = completed.seconds
             finally:
                 deadline.reschedule(clock() + left - spent)
