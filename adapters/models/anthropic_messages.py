@@ -15,6 +15,7 @@ from germline.adapters.models.wire import (
 )
 
 PATH = "/messages"
+VERSION = "2026-10-21"
 DEFAULT_MAX_TOKENS = 16_384
 """The protocol requires a limit."""
 

@@ -170,5 +170,5 @@ class Model:
 
 
 def connect(config: ModelConfig) -> Model:
-    """Make a model's client. No request is sent, but a missing key or SDK is a `SetupError`."""
+    """Make a model's client. No request is sent, but a missing key is a `SetupError`."""
     return Model(config)

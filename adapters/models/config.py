@@ -1,4 +1,4 @@
-"""A model's settings. This module loads no SDK."""
+"""A model's settings."""
 
 import re
 from collections.abc import Mapping

@@ -32,7 +32,7 @@ class Route:
     key_variable: str | None
     key: str | None = field(repr=False)
     ambient: bool
-    """Whether this is the endpoint that the SDK's own environment variables were meant for."""
+    """Whether this is the endpoint that the provider's environment variables were meant for."""
 
     @property
     def host(self) -> str:

@@ -1,45 +1,33 @@
-"""One attempt at a request, through the provider's SDK."""
+"""One attempt at a request."""
 
 import asyncio
 import os
 from collections.abc import Callable
-from importlib import import_module
+from functools import cached_property
+from typing import TYPE_CHECKING
+from urllib.parse import urlsplit
 
+from germline.adapters.models import anthropic_messages
 from germline.adapters.models.failures import Failure, read_failure
 from germline.adapters.models.route import Route
 from germline.adapters.models.wire import MALFORMED, Json, Reply, decode, encode
-from germline.evolve.errors import SetupError
+
+if TYPE_CHECKING:
+    import aiohttp
 
 _CONNECT_SECONDS = 30
+_IDLE_SECONDS = 4
+"""Many servers close an idle connection after five, which would fail a request sent just then."""
+_OPENAI_ACCOUNT = {"OPENAI_ORG_ID": "openai-organization", "OPENAI_PROJECT_ID": "openai-project"}
 
 
 class Transport:
-    """Posts bytes and reads plain JSON, since the SDKs' typed layers cost more than the request."""
+    """Posts JSON with aiohttp. An SDK on top of it would double a run's start-up time."""
 
     def __init__(self, route: Route, timeout: float) -> None:
-        try:
-            sdk = import_module(route.provider)
-        except ModuleNotFoundError as error:
-            extra = "germline[anthropic]" if route.provider == "anthropic" else "openai"
-            raise SetupError(
-                f"model {route.model} needs the {route.provider} SDK: pip install '{extra}'"
-            ) from error
-        # With no key at all, an SDK would look for one of the user's own.
-        key = route.key or "none"
-        headers = {name: sdk.Omit() for name in _ambient_headers(route)}
-        client_class = sdk.AsyncAnthropic if route.provider == "anthropic" else sdk.AsyncOpenAI
-        self._client = client_class(
-            api_key=key,
-            base_url=route.base_url,
-            default_headers=headers | {"Authorization": f"Bearer {key}"},
-            max_retries=0,
-            timeout=sdk.Timeout(None, connect=_CONNECT_SECONDS),
-            # No redirect or proxy may carry a request, or its key, somewhere unintended.
-            http_client=sdk.DefaultAioHttpClient(follow_redirects=False, trust_env=not route.local),
-        )
-        self._sdk = sdk
-        self._base_url = route.base_url
+        self._route = route
         self._timeout = timeout
+        self._headers, self._proxy = _headers(route), _proxy(route)
         self._reached = False
         self.proven = False
         """Whether a request has had a reply, which shows that the key and the name are right."""
@@ -48,50 +36,99 @@ class Transport:
         self, path: str, read: Callable[[Json], Reply], body: Json, headers: Json
     ) -> Reply | Failure:
         import aiohttp
-        import httpx2
 
+        # As a session's headers, these would be shown to a proxy too.
+        url, headers = self._route.base_url + path, self._headers | headers
         try:
-            async with asyncio.timeout(self._timeout):
-                response = await self._client.post(
-                    self._base_url + path,
-                    cast_to=httpx2.Response,
-                    content=encode(body),
-                    options={"headers": headers},
-                )
-        except self._sdk.APIStatusError as error:
-            response = error.response
+            async with (
+                asyncio.timeout(self._timeout),
+                # No redirect may carry a request, or its key, somewhere unintended.
+                self._session.post(
+                    url, data=encode(body), headers=headers, allow_redirects=False
+                ) as response,
+            ):
+                content = await response.read()
+        except aiohttp.ClientError as error:
+            absent = isinstance(error, aiohttp.ClientConnectorError | aiohttp.InvalidURL)
+            text = f"the connection failed: {_describe(error)}"
+            return Failure("address" if absent and not self._reached else "passing", text)
         except TimeoutError:
             return Failure("passing", f"no reply within its timeout of {self._timeout:g} s")
-        except (self._sdk.APIConnectionError, httpx2.HTTPError, aiohttp.ClientError) as error:
-            causes: list[BaseException] = [error]
-            while causes[-1].__cause__:
-                causes.append(causes[-1].__cause__)
-            absent = any(isinstance(cause, aiohttp.ClientConnectorError) for cause in causes)
-            text = f"the connection failed: {causes[-1] if str(causes[-1]) else error}"
-            return Failure("address" if absent and not self._reached else "passing", text)
 
         self._reached = True
-        if response.is_success:
+        if response.status < 300:
             try:
-                reply = read(decode(response.content))
+                reply = read(decode(content))
             except MALFORMED:
-                if not self.proven and "html" in response.headers.get("content-type", ""):
+                if not self.proven and "html" in response.content_type:
                     return Failure("address", "it answered with a web page")
             else:
                 self.proven = True
                 return reply
-        return read_failure(
-            response.status_code, response.headers, response.content, proven=self.proven
-        )
+        return read_failure(response.status, response.headers, content, proven=self.proven)
 
     async def aclose(self) -> None:
-        await self._client.close()
+        if "_session" in vars(self):
+            await self._session.close()
+
+    @cached_property
+    def _session(self) -> "aiohttp.ClientSession":
+        import aiohttp
+
+        trust = None
+        if self._route.base_url.lower().startswith("https:"):
+            import httpx2
+
+            trust = httpx2.create_ssl_context()  # The system's certificates, on macOS too.
+        return aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(
+                limit=0, keepalive_timeout=_IDLE_SECONDS, ssl=trust or True
+            ),
+            proxy=self._proxy,
+            cookie_jar=aiohttp.DummyCookieJar(),
+            timeout=aiohttp.ClientTimeout(sock_connect=_CONNECT_SECONDS),
+        )
 
 
-def _ambient_headers(route: Route) -> list[str]:
-    """Headers that an SDK takes from the environment, and this endpoint must not see."""
+def _headers(route: Route) -> dict[str, str]:
+    key = route.key or "none"
+    headers = {"accept": "application/json", "content-type": "application/json"}
+    if route.provider == "anthropic":
+        headers |= {"anthropic-version": anthropic_messages.VERSION, "x-api-key": key}
     if route.ambient:
-        return []
-    lines = os.environ.get(f"{route.provider.upper()}_CUSTOM_HEADERS", "").splitlines()
-    names = [line.partition(":")[0].strip() for line in lines if ":" in line]
-    return ["OpenAI-Organization", "OpenAI-Project", *names]
+        headers |= _exported_headers(route)
+    return headers | {"authorization": f"Bearer {key}"}
+
+
+def _exported_headers(route: Route) -> dict[str, str]:
+    """Those that the provider's SDK takes from the environment."""
+    account = _OPENAI_ACCOUNT if route.provider == "openai" else {}
+    headers = {name: os.environ[each] for each, name in account.items() if os.environ.get(each)}
+    for line in os.environ.get(f"{route.provider.upper()}_CUSTOM_HEADERS", "").splitlines():
+        name, colon, value = line.partition(":")
+        if colon:
+            headers[name.strip().lower()] = value
+    return {name: value.strip() for name, value in headers.items()}
+
+
+def _proxy(route: Route) -> str | None:
+    """Left to itself, aiohttp would look this up for each request, and read keys from `.netrc`."""
+    if route.local:
+        return None
+    from urllib.request import getproxies, proxy_bypass
+
+    address, proxies = urlsplit(route.base_url), getproxies()
+    proxy = proxies.get(address.scheme) or proxies.get("all")
+    if not proxy or proxy_bypass(address.netloc):
+        return None
+    return proxy if "://" in proxy else f"http://{proxy}"
+
+
+def _describe(error: BaseException) -> str:
+    import aiohttp
+
+    if isinstance(error, aiohttp.InvalidURL):  # Its text could show a proxy's password.
+        return "the address, or that of the proxy, is not valid"
+    if isinstance(error, aiohttp.ClientResponseError):
+        return f"{error.status} {error.message}"
+    return str(error.__cause__ or "") or str(error)

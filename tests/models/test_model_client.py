@@ -1,15 +1,16 @@
 import asyncio
 import json
-import sys
+import os
+import re
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from germline.adapters.models import anthropic_messages
+from germline.adapters.models import anthropic_messages, transport
 from germline.adapters.models.openai_chat import without_reasoning
 from germline.adapters.models.wire import decode
-from germline.evolve.errors import SetupError
+from germline.evolve.errors import MachineryError
 from germline.evolve.results import Usage
 from support.model_server import Fault, Reply, ToolCall
 
@@ -161,10 +162,62 @@ async def test_a_placeholder_key_is_no_secret(serve, monkeypatch):
     assert serve("Hi")[0].secrets == ()
 
 
-async def test_a_missing_sdk_says_how_to_install_it(serve, monkeypatch):
-    monkeypatch.setitem(sys.modules, "anthropic", None)
-    with pytest.raises(SetupError, match=r"pip install 'germline\[anthropic\]'"):
-        serve("Hi", provider="anthropic")
+async def test_a_request_has_the_headers_that_the_sdk_sends(serve, provider, key, monkeypatch):
+    _, server = serve("Hi")
+    monkeypatch.setenv(f"{provider.upper()}_BASE_URL", server.url)
+    monkeypatch.setenv(f"{provider.upper()}_CUSTOM_HEADERS", "X-Team: a:b \n\nX-Cost-Centre:7")
+    monkeypatch.setenv("OPENAI_ORG_ID", "org")
+    monkeypatch.setenv("OPENAI_PROJECT_ID", "project")
+    await serve("Unused", provider=provider, base_url=server.url)[0].complete(ASK)
+    if provider == "openai":
+        import openai
+
+        async with openai.AsyncOpenAI(api_key=key) as sdk:
+            await sdk.chat.completions.create(model="scripted", messages=ASK)
+    else:
+        import anthropic
+
+        async with anthropic.AsyncAnthropic(api_key=key, base_url=server.url[:-3]) as sdk:
+            await sdk.messages.create(model="scripted", messages=ASK, max_tokens=10)
+    ours, theirs = (request.headers for request in server.requests)
+    incidental = re.compile("x-stainless|user-agent|content-length|connection|accept-enc", re.I)
+    names = {name.lower() for name in theirs if not incidental.match(name)}
+    assert "x-team" in names and all(name in ours for name in names)
+    assert all(ours[name] == theirs[name] for name in names - {"anthropic-version"})
+
+
+@pytest.mark.parametrize("variable", ["http_proxy", "ALL_PROXY"])
+async def test_a_remote_endpoint_is_reached_through_the_proxy(serve, monkeypatch, variable):
+    _, proxy = serve("From the proxy")
+    for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv(variable, f"me:word@127.0.0.1:{proxy.port}")
+    model, _ = serve("Unused", base_url="http://models.invalid/v1")
+    assert (await model.complete(ASK)).output == "From the proxy"
+    assert proxy.requests[0].headers["Proxy-Authorization"] == "Basic bWU6d29yZA=="
+    monkeypatch.setenv("no_proxy", "localhost,.invalid")
+    assert transport._proxy(model.route) is None
+
+
+async def test_a_tunnelling_proxy_sees_no_key_and_its_password_is_never_shown(
+    serve, key, monkeypatch
+):
+    heard = []
+
+    async def refuse(reader, writer):
+        heard.append((await reader.readuntil(b"\r\n\r\n")).decode())
+        writer.write(b"HTTP/1.1 407 Who are you\r\n\r\n")
+        writer.close()
+
+    async with await asyncio.start_server(refuse, "127.0.0.1", 0) as proxy:
+        port = proxy.sockets[0].getsockname()[1]
+        monkeypatch.setenv("https_proxy", f"http://me:sesame@127.0.0.1:{port}")
+        monkeypatch.setenv("no_proxy", "")
+        model, _ = serve("Unused", base_url="https://models.invalid/v1", retries=0)
+        with pytest.raises(MachineryError, match="407 Who are you") as failure:
+            await model.complete(ASK)
+    assert heard[0].startswith("CONNECT models.invalid:443") and key not in heard[0]
+    assert "sesame" not in str(failure.value)
 
 
 @pytest.mark.parametrize(
