@@ -13,7 +13,7 @@ from germline.evolve.edits.parts import Block, Deletion, Listing, Part
 from germline.evolve.edits.replies import Reader
 from germline.evolve.edits.rewriting import likeliest, refuse_elision, rewrite
 from germline.evolve.edits.searching import replace_block
-from germline.evolve.edits.text import Document, as_text, split_lines
+from germline.evolve.edits.text import Document, as_text, common_ends, split_lines
 
 _NOT_TEXT = re.compile(r"[\0\ud800-\udfff]")
 _CONTROL = re.compile(r"[\0-\x08\x0b-\x1f\x7f-\x9f]")
@@ -134,7 +134,9 @@ def _summarise(changes: Mapping[str, bytes | None], files: Mapping[str, bytes]) 
         return f"Delete {path}"
     if path not in files:
         return f"Add {path}"
-    old, new = Counter(files[path].splitlines()), Counter(after.splitlines())
+    was, now = files[path].splitlines(), after.splitlines()
+    head, tail = common_ends(was, now)
+    old, new = Counter(was[head : len(was) - tail]), Counter(now[head : len(now) - tail])
     removed, added = (old - new).total(), (new - old).total()
     if not (count := max(removed, added)):
         return f"Reorder lines in {path}"

@@ -25,6 +25,8 @@ class Edit:
 
 def one_line(text: str) -> str:
     """Fit untrusted text into a commit subject or a message."""
-    printable = "".join(c if c.isprintable() else " " for c in text.strip()[: 10 * SUBJECT_WIDTH])
-    line = " ".join(printable.split())
+    text = text.strip()[: 10 * SUBJECT_WIDTH]
+    if not text.isprintable():
+        text = "".join(c if c.isprintable() else " " for c in text)
+    line = " ".join(text.split())
     return line if len(line) <= SUBJECT_WIDTH else line[: SUBJECT_WIDTH - 1].rstrip() + "…"

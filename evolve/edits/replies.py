@@ -52,7 +52,7 @@ _PRESENTS = re.compile(
 
 def fence(path: str, text: str) -> str:
     """Show a file in a prompt, in the form that a rewrite of it takes."""
-    longest = max(map(len, re.findall(r"`{3,}", text)), default=2)
+    longest = max(map(len, re.findall(r"```+", text)), default=2)
     ticks = "`" * (longest + 1)
     body = text.removeprefix(BOM).replace("\r\n", "\n")
     ending = "\n" if body and not body.endswith("\n") else ""

@@ -5,6 +5,8 @@ with anything that the lexer might misread is hashed as it is.
 """
 
 import re
+from itertools import accumulate
+from operator import add
 
 from xxhash import xxh3_128_hexdigest
 
@@ -31,6 +33,7 @@ _NEEDLESS_SPACE = re.compile(
     r"|(?<=[\d.xa-fA-F][eEpP] )[-+]|(?<=[eEpP][-+] )\d)"
 )
 _STRANGE_SPACE = re.compile(r"[^\S \t\n]")
+_INDENT = re.compile(r"^[ \t]*+(?=\S)", re.MULTILINE)
 _NOT_BRACKETS = bytes(set(range(256)) - set(b"()[]{}\n"))
 _AS_PARENTHESES = bytes.maketrans(b"[]{}", b"()()")
 
@@ -107,7 +110,7 @@ def _may_be_misread(language: Language, match: re.Match[str]) -> bool:
 
 
 def _collapsed(code: str) -> list[str]:
-    return [" ".join(line.split()) for line in code.split("\n")]
+    return [*map(" ".join, map(str.split, code.split("\n")))]
 
 
 def _tight(code: str) -> str:
@@ -116,13 +119,10 @@ def _tight(code: str) -> str:
 
 def _statements(code: str) -> str:
     """Python's logical lines: indentation and line breaks count only outside brackets."""
-    brackets = code.encode().translate(_AS_PARENTHESES, _NOT_BRACKETS).split(b"\n")
-    parts, indents, depth = [], [], 0
-    for line, words, marks in zip(code.split("\n"), _collapsed(code), brackets, strict=True):
-        if not words:
-            continue
-        if not depth:
-            indents.append(line[: line.index(words[0])])
-        parts.append(f" {words}" if depth else f"\n{words}")
-        depth += 2 * marks.count(b"(") - len(marks)
-    return f"{indents}{_tight(''.join(parts))}"
+    brackets = code.encode().translate(_AS_PARENTHESES, _NOT_BRACKETS).replace(b"()", b"")
+    if brackets.strip(b"\n"):
+        changes = (2 * marks.count(b"(") - len(marks) for marks in brackets.split(b"\n"))
+        ends = (" " if depth else "\n" for depth in accumulate(changes))
+        code = "".join(map(add, code.split("\n"), ends))
+    statements = "\n".join(filter(None, _collapsed(code)))
+    return f"{_INDENT.findall(code)}{_tight(statements)}"

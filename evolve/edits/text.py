@@ -1,6 +1,10 @@
 """Text files as lines, keeping every byte that an edit does not touch."""
 
+import re
 from collections.abc import Sequence
+from itertools import compress, count
+from operator import ne
+from typing import AnyStr
 
 BOM = "\ufeff"
 
@@ -23,12 +27,12 @@ def indent_of(line: str) -> str:
     return line[: len(line) - len(line.lstrip(" \t"))]
 
 
-def common_ends(old: Sequence[str], new: Sequence[str]) -> tuple[int, int]:
+def common_ends(old: Sequence[AnyStr], new: Sequence[AnyStr]) -> tuple[int, int]:
     """Count the lines that two versions share at their start, and then at their end."""
     shortest = min(len(old), len(new))
-    head = next((i for i in range(shortest) if old[i] != new[i]), shortest)
-    tail = next((i for i in range(shortest - head) if old[~i] != new[~i]), shortest - head)
-    return head, tail
+    head = next(compress(count(), map(ne, old, new)), shortest)
+    tail = next(compress(count(), map(ne, reversed(old), reversed(new))), shortest)
+    return head, min(tail, shortest - head)
 
 
 class Document:
@@ -39,9 +43,8 @@ class Document:
         self.lines = split_lines(text)
         self._bom = BOM if text.startswith(BOM) else ""
         self._newline = "\r\n" if 2 * text.count("\r\n") > text.count("\n") else "\n"
-        *ended, last = text.removeprefix(BOM).split("\n")
-        self._ends = ["\r\n" if line.endswith("\r") else "\n" for line in ended]
-        self._unended = bool(last)
+        self._ends: list[str] = re.findall(r"\r\n|\n", text)
+        self._unended = len(self.lines) > len(self._ends)
         self._ends += [self._newline] * self._unended
 
     def splice(self, start: int, stop: int, new: Sequence[str]) -> None:

@@ -3,9 +3,13 @@
 import math
 from collections.abc import Iterator, MutableMapping, Sequence
 from dataclasses import dataclass
+from operator import attrgetter
 
 from germline.evolve.results import Results
 from germline.store import Snapshot
+
+_GENERATION = attrgetter("generation")
+_WORST_FIRST = attrgetter("fitness", "generation")
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,14 +45,14 @@ class Group:
         return len(self) == len(self._slots)
 
     def ranked(self) -> list[Member]:
-        return sorted(self, key=lambda member: (-member.fitness, member.generation))
+        return sorted(sorted(self, key=_GENERATION), key=attrgetter("fitness"), reverse=True)
 
     def worst(self) -> Member:
         """Of equals, the oldest, so that a search can drift across a plateau."""
-        return min(self, key=lambda member: (member.fitness, member.generation))
+        return min(self, key=_WORST_FIRST)
 
     def holds(self, member: Member) -> bool:
-        return any(each.generation == member.generation for each in self)
+        return member.generation in map(_GENERATION, self)
 
     def restore(self, slot: str, member: Member) -> bool:
         """Take a member back from its branch, if the slot is one of this group's."""
