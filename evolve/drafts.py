@@ -1,10 +1,13 @@
 """Drafting under the run's rules: scope, EVOLVE-BLOCK markers and secrets."""
 
 from collections.abc import Callable, Iterator, Mapping, Set
+from functools import lru_cache
 
 from germline.evolve.edits import as_text, check_regions
 from germline.evolve.errors import Refused, SetupError
-from germline.store import Access, DraftRefused, Snapshot
+from germline.store import Access, DraftRefused, File, Snapshot
+
+_LARGE = 64 << 10
 
 
 def scope_for(start: Snapshot, evolves: Set[str], observes: Set[str]) -> dict[str, Access]:
@@ -50,8 +53,16 @@ def checked(parent: Snapshot, make_draft: Callable[[], Snapshot]) -> Snapshot:
     return draft
 
 
+@lru_cache(4096)
+def _is_binary(file: File) -> bool:
+    return as_text(file.content) is None
+
+
 class Contents(Mapping[str, bytes]):
-    """The contents of a snapshot's editable files, read when asked for."""
+    """The contents of a snapshot's editable files, read when asked for.
+
+    A large binary file is not read again for each candidate: a lone NUL stands for it.
+    """
 
     def __init__(self, snapshot: Snapshot) -> None:
         self._snapshot = snapshot
@@ -61,7 +72,7 @@ class Contents(Mapping[str, bytes]):
         file = self._files[path]
         if file.is_link or self._snapshot.access(path) != "rw":
             raise KeyError(path)
-        return file.content
+        return b"\0" if file.size > _LARGE and _is_binary(file) else file.content
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._files.paths("rw"))

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 from germline.store import layout
 from germline.store.errors import DraftRefused, StoreError
-from germline.store.files import Changes, File, check_size
+from germline.store.files import Changes, File, StoredFile, check_size
 from germline.store.git import git
 from germline.store.objects import Objects
 from germline.store.paths import (
@@ -90,21 +90,21 @@ def check_access(path: str, rules: Rules, scope: Scope) -> None:
 
 
 def _write(trees: Trees, secrets: Secrets, base: str, changes: Mapping[str, File | None]) -> str:
-    contents: dict[str, bytes] = {}
-    count = total = 0
+    blobs: list[tuple[bytes, str | None]] = []
+    total = 0
     for path, file in changes.items():
         if file:
             check_size(path, size := file.size)
             total += size
-            check_total(path, count, total)
-            count += 1
-            contents[file.id] = content = file.content
-            secrets.check(path, content)
+            check_total(path, len(blobs), total)
+            secrets.check(path, content := file.content)
+            # Another repository's word for an id is not taken.
+            blobs.append((content, None if isinstance(file, StoredFile) else file.id))
     if delicate := {path: file for path, file in changes.items() if file and is_read_by_git(path)}:
         _check_with_git(delicate)
     entries = {path: file.entry if file else None for path, file in changes.items()}
     tree = trees.write(base, entries)
-    for oid, content in contents.items():
+    for content, oid in blobs:
         trees.objects.write("blob", content, oid)
     return tree
 

@@ -55,19 +55,16 @@ class Rows:
 
     def differences(self, other: "Rows") -> Iterator[tuple[bytes, Entry | None, Entry | None]]:
         """Each name that differs, with its entry here and there."""
-        i, j, stride = 0, 0, 1
+        i = j = 0
         while i < self._count and j < other._count:
-            # Gallop over what is the same, and close in by halves on what is not.
-            if self._span(i, stride) == other._span(j, stride):
-                i, j, stride = i + stride, j + stride, min(stride * 2, 1024)
-            elif stride > 1:
-                stride //= 2
-            else:
-                ours, theirs = self._name(i), other._name(j)
-                was = self._entry(i) if ours <= theirs else None
-                now = other._entry(j) if theirs <= ours else None
-                yield min(ours, theirs), was, now
-                i, j = i + bool(was), j + bool(now)
+            if shared := self._shared(i, other, j):
+                i, j = i + shared, j + shared
+                continue
+            ours, theirs = self._name(i), other._name(j)
+            was = self._entry(i) if ours <= theirs else None
+            now = other._entry(j) if theirs <= ours else None
+            yield min(ours, theirs), was, now
+            i, j = i + bool(was), j + bool(now)
         yield from ((self._name(n), self._entry(n), None) for n in range(i, self._count))
         yield from ((other._name(n), None, other._entry(n)) for n in range(j, other._count))
 
@@ -76,8 +73,18 @@ class Rows:
         place = bisect.bisect_left(range(self._count), name, key=self._name)
         return place, place < self._count and self._name(place) == name
 
-    def _span(self, first: int, count: int) -> bytes:
-        return self.content[self._starts[first] : self._starts[min(first + count, self._count)]]
+    def _shared(self, i: int, other: "Rows", j: int) -> int:
+        """How many rows are the same from these places on."""
+        content, starts = memoryview(self.content), self._starts
+        low, high = 0, min(self._count - i, other._count - j) + 1
+        trial = 1  # Then all that are left, and then by halves.
+        while high - low > 1:
+            rows = content[starts[i + low] : starts[i + trial]]
+            if other.content.startswith(rows, other._starts[j + low]):
+                low, trial = trial, high - 1 if trial == 1 else (trial + high) // 2
+            else:
+                high, trial = trial, (low + trial) // 2
+        return low
 
     def _name(self, place: int) -> bytes:
         row = self.content[self._starts[place] : self._starts[place + 1] - 21]
@@ -85,5 +92,5 @@ class Rows:
         return name + b"/" if mode in (b"40000", b"040000") else name
 
     def _entry(self, place: int) -> Entry:
-        row = self._span(place, 1)
+        row = self.content[self._starts[place] : self._starts[place + 1]]
         return Entry(int(row.partition(b" ")[0], 8), row[-20:].hex())

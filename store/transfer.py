@@ -18,7 +18,7 @@ from germline.store.store import Store
 from germline.store.trees import EMPTY, FOLDER, LINK, Entry
 
 _ROW = re.compile(rb"(40000|100644|100755|120000) ([^\0/]{1,255})\0(.{20})", re.DOTALL)
-_REMEMBERED_TREES = 100_000
+_REMEMBERED = 100_000
 
 
 class GitObject(NamedTuple):
@@ -64,8 +64,8 @@ class Receiver:
 
     def __init__(self, store: Store) -> None:
         self._store, self._trees = store, store._trees
-        self._whole: set[str] = set()
-        """Trees of which nothing is missing."""
+        self._whole: set[tuple[str, bool]] = set()
+        """Objects of which nothing is missing, each with whether it is a tree."""
         self._latest = EMPTY
         """A snapshot that has passed, so that of the next only the difference is checked."""
 
@@ -86,29 +86,28 @@ class Receiver:
         visited = self._check_whole(tree)
         if tree == EMPTY or self._rebuild(tree) != tree:
             raise StoreError(f"Tree {tree[:10]} is not a snapshot as a store would write it")
-        if len(self._whole) > _REMEMBERED_TREES:
+        if len(self._whole) > _REMEMBERED:
             self._whole.clear()
         self._whole |= visited
         self._latest = tree
         return Snapshot(self._store, tree)
 
-    def _check_whole(self, tree: str) -> set[str]:
+    def _check_whole(self, tree: str) -> set[tuple[str, bool]]:
+        """Return the objects that were not yet known to be whole."""
         objects = self._trees.objects
-        pending, seen, visited, missing = [(tree, True)], {tree}, set(), []
+        pending, seen, missing = [(tree, True)], {(tree, True)}, []
         for oid, is_tree in pending:
             drafts.check_total("The snapshot", len(seen), 0)
-            if oid in self._whole:
-                continue
             if oid not in objects:
                 missing.append(oid)
             elif is_tree:
-                visited.add(oid)
-                rows = [row for row in _rows(objects.read(oid)) if row[0] not in seen]
-                seen.update(inner for inner, _ in rows)
-                pending += rows
+                rows = dict.fromkeys(_rows(objects.read(oid)))
+                unseen = [row for row in rows if row not in self._whole and row not in seen]
+                seen.update(unseen)
+                pending += unseen
         if missing:
             raise Missing(list(dict.fromkeys(missing)))
-        return visited
+        return seen
 
     def _rebuild(self, tree: str) -> str:
         trees, secrets = self._trees, self._store.secrets

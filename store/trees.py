@@ -82,9 +82,14 @@ class Trees:
         return edited
 
     def _find(self, tree: str, path: str) -> Entry | None:
-        name, slash, rest = path.partition("/")
-        entry = self._rows(tree).get(os.fsencode(name + slash))
-        return self.find(entry.id, rest) if entry and rest else entry
+        folder, slash, name = path.rpartition("/")
+        if not slash:
+            return self._rows(tree).get(os.fsencode(name))
+        if name:  # In two steps, each of which other lookups share.
+            return self.find(_subtree(self.find(tree, folder + slash)), name)
+        for name in folder.split("/"):
+            tree = _subtree(entry := self._rows(tree).get(os.fsencode(name + slash)))
+        return entry
 
     def _changed_paths(self, old: str, new: str) -> tuple[str, ...]:
         return tuple(sorted([path for path, _, _ in self.diff(old, new)]))

@@ -11,6 +11,7 @@ import struct
 from pathlib import Path
 
 from germline.store import disk, folders
+from germline.store.files import MAX_FILE_BYTES
 from germline.store.trees import Entry
 
 _OURS = {"HEAD", "index", "commondir", "gitdir"}
@@ -23,9 +24,10 @@ class WorktreeIndex:
     def __init__(self) -> None:
         self._paths: list[bytes] = []
         self._rows: list[bytes] = []
+        self._serialised = b""
 
     def set(self, path: str, entry: Entry | None, *, hidden: bool) -> None:
-        name = os.fsencode(path)
+        name, self._serialised = os.fsencode(path), b""
         start = bisect.bisect_left(self._paths, name)
         place = slice(start, start + (self._paths[start : start + 1] == [name]))
         if entry is None:
@@ -37,8 +39,10 @@ class WorktreeIndex:
         self._paths[place], self._rows[place] = [name], [row + bytes(8 - len(row) % 8)]
 
     def serialise(self) -> bytes:
-        content = b"".join([struct.pack(">4sII", b"DIRC", 3, len(self._rows)), *self._rows])
-        return content + hashlib.sha1(content, usedforsecurity=False).digest()
+        if not self._serialised:
+            content = b"".join([struct.pack(">4sII", b"DIRC", 3, len(self._rows)), *self._rows])
+            self._serialised = content + hashlib.sha1(content, usedforsecurity=False).digest()
+        return self._serialised
 
 
 def tell_git(admin: Path, worktree: Path, head: str, index: WorktreeIndex) -> None:
@@ -52,7 +56,7 @@ def tell_git(admin: Path, worktree: Path, head: str, index: WorktreeIndex) -> No
         for name in present - _OURS:
             folders.remove(name, folder)
         for name, content in ("HEAD", f"{head}\n".encode()), ("index", index.serialise()):
-            if not (name in present and _overwrite(folder, name, content)):
+            if not (name in present and _update(folder, name, content)):
                 disk.create("new", content, dir_fd=folder)
                 if name == "index":  # Git can do without it, and ext4 forces out a replacement.
                     folders.remove(name, folder)
@@ -63,12 +67,13 @@ def tell_git(admin: Path, worktree: Path, head: str, index: WorktreeIndex) -> No
             disk.create("gitdir", bytes(worktree / ".git") + b"\n", dir_fd=folder)
 
 
-def _overwrite(folder: int, name: str, content: bytes) -> bool:
-    """In place only if one short copy does it, since `git gc` may be reading the file."""
-    status = os.lstat(name, dir_fd=folder)
+def _update(folder: int, name: str, content: bytes) -> bool:
+    """Whether the file now has this content, without being replaced."""
+    found = folders.Found(name, folder, name, status := os.lstat(name, dir_fd=folder))
     # With `core.preferSymlinkRefs`, git makes HEAD a link to the branch.
-    is_plain = stat.S_ISREG(status.st_mode) and status.st_nlink == 1
-    if not (is_plain and status.st_size == len(content) <= _PAGE):
+    if not stat.S_ISREG(status.st_mode) or status.st_nlink > 1 or status.st_size != len(content):
         return False
-    folders.Found(name, folder, name, status).overwrite(content)
+    if len(content) > _PAGE:  # `git gc` may be reading it, so only one short copy may change it.
+        return len(content) <= MAX_FILE_BYTES and found.read().content == content
+    found.overwrite(content)
     return True

@@ -1,5 +1,6 @@
 """From an evaluator's settings to what the sandbox runs, and what that needs to read."""
 
+import contextlib
 import json
 import os
 import re
@@ -45,11 +46,12 @@ class Invocation:
         if config.python:  # So that `python` in a command or a subprocess is that one.
             self._env["PATH"] = os.pathsep.join([str(config.python.parent), *os.get_exec_path()])
         self.modules = [MODULES, _STARTUP] if config.origin else [MODULES]
-        self._start_modules = [
-            path.relative_to(config.origin)
-            for path in start_paths
-            if config.origin and path.suffix == ".py" and path.is_relative_to(config.origin)
-        ]
+        self._start_modules: dict[str, set[str]] = {}
+        """Their names, by folder."""
+        for path in start_paths:
+            if config.origin and path.suffix == ".py" and path.is_relative_to(config.origin):
+                folder, slash, name = str(path.relative_to(config.origin)).rpartition("/")
+                self._start_modules.setdefault(folder + slash, set()).add(name)
         self.readable = [task_dir, *self.modules, _RUN_OPENEVOLVE, _CALL_FUNCTION]
         self.readable += self._outside_files()
         for script in config.auxiliary:
@@ -105,12 +107,16 @@ class Invocation:
         if self._config.origin is None:
             return {}
         program = checkout / (self._config.program or "")
-        modules = (f"{checkout}/{path}" for path in self._start_modules)
+        deleted = (
+            f"{checkout}/{folder}{name}"
+            for folder, names in self._start_modules.items()
+            for name in sorted(names.difference(_files_in(f"{checkout}/{folder}")))
+        )
         return {
             "GERMLINE_ORIGIN": os.path.realpath(self._config.origin),
             "GERMLINE_CHECKOUT": str(checkout),
             "GERMLINE_PROGRAM_DIR": str(program if program.is_dir() else program.parent),
-            "GERMLINE_DELETED": "\n".join(path for path in modules if not os.path.isfile(path)),
+            "GERMLINE_DELETED": "\n".join(deleted),
         }
 
     def _outside_files(self) -> list[Path]:
@@ -127,3 +133,14 @@ class Invocation:
         if found := shutil.which(program, path=self._env.get("PATH")):
             return [Path(found)]
         raise SetupError(f"evaluator.command starts with {program}, which is not a program")
+
+
+def _files_in(folder: str) -> list[str]:
+    """One listing costs far less than a look at each of thousands of modules."""
+    with contextlib.suppress(OSError), os.scandir(folder) as entries:
+        return [
+            entry.name
+            for entry in entries
+            if (os.path.isfile(entry) if entry.is_symlink() else entry.is_file())
+        ]
+    return []

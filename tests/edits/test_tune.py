@@ -1,3 +1,4 @@
+import itertools
 import json
 import math
 import random
@@ -7,6 +8,7 @@ import pytest
 import yaml
 
 from germline.evolve.edits import INITIAL_STEP, EditError, adapt_step, can_tune, tune
+from germline.evolve.edits.tuning import shuffled
 
 
 def children(path, text, count=100, step=INITIAL_STEP):
@@ -127,3 +129,8 @@ def test_hill_climbing_crosses_zero_and_scales(seed):
         step = adapt_step(step, loss(child) < loss(best))
         best = min(best, child, key=loss)
     assert loss(best) < 0.01
+
+
+def test_shuffled_gives_every_order_and_each_path_once():
+    orders = {"".join(shuffled("abcd", random.Random(seed))) for seed in range(300)}
+    assert orders == set(map("".join, itertools.permutations("abcd")))

@@ -7,9 +7,12 @@ from random import Random
 import pytest
 
 from germline.evolve.algorithms.islands import selection
+from germline.evolve.algorithms.islands.archive import Archive
 from germline.evolve.algorithms.islands.bandit import Arm, Bandit
 from germline.evolve.algorithms.islands.briefing import difference, show_files
 from germline.evolve.algorithms.islands.population import Island, Member, migrants
+from germline.evolve.drafts import Contents
+from germline.evolve.edits import as_text
 from germline.evolve.results import Results, Task, Trajectory, Usage
 from germline.evolve.text import clip
 from germline.store import Store
@@ -81,6 +84,27 @@ def test_prompts_of_a_large_tree_stay_within_the_limit_and_the_scope(tmp_path):
         assert seen[0].editable != seen[1].editable
         assert "key.txt" not in [*seen[0].left_out, *seen[0].read_only]
         assert "key.txt" not in difference(child, root)
+
+
+def test_a_large_binary_file_stays_binary_and_a_large_text_is_read(tmp_path):
+    files = {"weights": b"x = 1\xff" * 20_000, "table.py": b"#" * 100_000 + b"\nx = 1\n"}
+    with Store.init(tmp_path) as store:
+        contents = Contents(store.create(files, {"all": ["*"]}))
+        assert as_text(contents["weights"]) is None
+        assert contents["table.py"] == files["table.py"]
+
+
+def test_complexity_is_the_size_of_the_files_in_scope(tmp_path):
+    with Store.init(tmp_path) as store:
+        files = {"a": b"1", "b": b"22", "c": b"4444", "key": b"hidden"}
+        root = store.create(files, {"code": ["?"], "key": ["key"]})
+        child = root.edit({"a": None, "b": b"333", "d": b"55555", "key": b""})
+        start, child = (each.with_scope({"code": "rw"}) for each in (root, child))
+        ranges = {}
+        archive = Archive(4, {}, features=["complexity"], bins=2, ranges=ranges, start=start)
+        for snapshot in start, child:
+            archive.admit(Member(snapshot, snapshot.generation, Results(), 1.0))
+    assert ranges == {"complexity": (7, 12)}
 
 
 def test_results():

@@ -155,6 +155,17 @@ def test_folders_are_listed_where_their_times_show_no_new_name(root, monkeypatch
             assert "src/new.py" in root.draft_directory(directory).files
 
 
+def test_a_large_index_follows_the_snapshot_and_forgets_what_was_staged(store):
+    root = store.create({f"{number}.py": b"" for number in range(100)}, {"all": ["*"]})
+    for snapshot in root, root, root.edit({"7.py": b"new"}), root:
+        with snapshot.check_out() as directory:
+            assert git(directory, "ls-files", "-v", "3.py") == "H 3.py"
+            git(directory, "update-index", "--assume-unchanged", "3.py")
+            assert git(directory, "diff", "--cached", "--name-only") == ""
+            write_files(directory, {"5.py": b"staged"})
+            git(directory, "add", "5.py")
+
+
 def test_junk_deeper_than_any_path_is_removed(root):
     dig = "import os\nfor _ in range(1100): os.mkdir('deep'); os.chdir('deep')"
     with root.check_out() as directory:
