@@ -114,9 +114,11 @@ class Evaluations:
                     if task is None and lacks_something(trajectory):
                         await self._prove_set_up(job)
                 self._set_up_proven |= trajectory.status == "ok" and not interrupted
-                return self._record(key, job, trajectory)
+                trajectory = self._record(key, job, trajectory)
         finally:
             self._running.pop(key).set()
+        await asyncio.sleep(0)  # The job that gets the slot starts before this one is digested.
+        return trajectory
 
     async def _prove_set_up(self, failed: Job) -> None:
         """The start's score may be from another day or machine. Raise if it cannot run here."""

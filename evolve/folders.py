@@ -45,7 +45,9 @@ class Folders:
         try:
             yield folder
         finally:
-            self._in_use -= Counter([snapshot.generation])
+            self._in_use[snapshot.generation] -= 1
+            if not self._in_use[snapshot.generation]:
+                del self._in_use[snapshot.generation]
             if snapshot.generation is None:
                 folders.remove(folder)
 
@@ -69,8 +71,8 @@ class Folders:
         return sorted(n for n in self._on_disk if n <= newest_expired and n not in self._in_use)
 
     def remove(self, generation: int) -> None:
-        folder = self._store.path / f"gen_{generation}"
-        if not (folder / KEEP).exists():
+        folder = f"{self._store.path}/gen_{generation}"
+        if not os.access(f"{folder}/{KEEP}", os.F_OK):
             folders.remove(folder)
         self._on_disk.discard(generation)
 

@@ -14,9 +14,9 @@ _AT_FDCWD, _RENAME_EXCHANGE = -100, 2
 
 
 def write_all(descriptor: int, data: bytes) -> None:
-    rest = memoryview(data)
-    while rest:
-        rest = rest[os.write(descriptor, rest) :]
+    done = os.write(descriptor, data)
+    while done < len(data):
+        done += os.write(descriptor, memoryview(data)[done:])
 
 
 def create(path: StrPath, data: bytes, mode: int = 0o666, *, dir_fd: int | None = None) -> None:
@@ -36,11 +36,11 @@ def replace(new: str, path: str) -> None:
 
     ext4 writes out a file that is renamed over another, but not one that is swapped with it.
     """
-    names = (_AT_FDCWD, os.fsencode(new), _AT_FDCWD, os.fsencode(path))
-    if _renameat2 and os.path.isfile(path) and _renameat2(*names, _RENAME_EXCHANGE) == 0:
-        os.unlink(new)
-    else:
-        os.rename(new, path)
+    if _renameat2 and os.path.isfile(path):
+        names = (_AT_FDCWD, os.fsencode(new), _AT_FDCWD, os.fsencode(path))
+        if _renameat2(*names, _RENAME_EXCHANGE) == 0:
+            return os.unlink(new)
+    return os.rename(new, path)
 
 
 def sync(*paths: StrPath) -> None:

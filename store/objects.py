@@ -3,9 +3,11 @@
 import contextlib
 import hashlib
 import os
+import struct
+import tempfile
 import time
 import zlib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import TypeVar
 
@@ -19,6 +21,7 @@ T = TypeVar("T")
 
 _FAILURES = (KeyError, OSError, ValueError, pygit2.GitError)
 _CACHED_OBJECTS, _CACHED_SIZE = 512, 32 << 10
+_WORTH_A_PACK = 200
 _REOPEN_SECONDS = 5.0
 """libgit2 holds on to packs that git has since deleted, until its database is dropped."""
 
@@ -33,6 +36,19 @@ def _header(kind: str, content: bytes) -> bytes:
     return f"{kind} {len(content)}\0".encode()
 
 
+def _uncompressed(header: bytes, content: bytes) -> bytes:
+    """A zlib stream of stored blocks (RFC 1951, 3.2.4), which zlib itself is slow to write.
+
+    Packing compresses it a moment later, on another core.
+    """
+    view = memoryview(content)
+    blocks = [memoryview(header), *(view[at : at + 0xFFFF] for at in range(0, len(view), 0xFFFF))]
+    pieces: list[bytes | memoryview] = [b"\x78\x01"]
+    for block in blocks:
+        pieces += struct.pack("<?HH", block is blocks[-1], len(block), len(block) ^ 0xFFFF), block
+    return b"".join([*pieces, zlib.adler32(content, zlib.adler32(header)).to_bytes(4)])
+
+
 class Objects:
     def __init__(self, git_dir: Path) -> None:
         self.git_dir = git_dir
@@ -45,12 +61,17 @@ class Objects:
         return self._remember(oid, self._read_from_disk(oid)) if content is None else content
 
     def size(self, oid: str) -> int:
-        if (content := self._recent.get(oid)) is not None:
-            return len(content)
-        return self._ask(oid, lambda database: database.read_header(oid)[1])
+        content = self._recent.get(oid)
+        return self._size_on_disk(oid) if content is None else len(content)
 
     def __contains__(self, oid: str) -> bool:
-        return os.access(f"{self._folder}/{oid[:2]}/{oid[2:]}", os.F_OK) or self.is_intact(oid)
+        if os.access(f"{self._folder}/{oid[:2]}/{oid[2:]}", os.F_OK):
+            return True
+        try:
+            self._size_on_disk(oid)
+        except StoreError:
+            return False
+        return True
 
     def is_intact(self, oid: str) -> bool:
         try:
@@ -65,13 +86,12 @@ class Objects:
         self._remember(oid, content)
         folder = f"{self._folder}/{oid[:2]}"
         path = f"{folder}/{oid[2:]}"
-        with contextlib.suppress(FileNotFoundError, PermissionError):
-            os.utime(path)  # It is there already, and `git gc` spares what is recent.
-            return oid
+        if os.access(path, os.F_OK):
+            with contextlib.suppress(FileNotFoundError, PermissionError):
+                os.utime(path)  # `git gc` spares what is recent.
+                return oid
         temporary = f"{self.git_dir}/tmp_obj_{os.urandom(8).hex()}"
-        # No compression, and a small window: packing compresses it a moment later, on another core.
-        data = zlib.compress(_header(kind, content) + content, level=0, wbits=9)
-        disk.create(temporary, data, 0o444)
+        disk.create(temporary, _uncompressed(_header(kind, content), content), 0o444)
         while True:
             try:
                 os.rename(temporary, path)
@@ -80,6 +100,17 @@ class Objects:
                 os.stat(temporary)
                 with contextlib.suppress(FileExistsError):
                     os.mkdir(folder)
+
+    def write_blobs(self, blobs: Sequence[tuple[bytes, str | None]]) -> None:
+        """Write contents, each with its id if that is known. Many go straight into a pack."""
+        if len(blobs) < _WORTH_A_PACK:
+            for content, oid in blobs:
+                self.write("blob", content, oid)
+            return
+        with tempfile.TemporaryFile(dir=self.git_dir) as script:
+            script.writelines(b"blob\ndata %d\n%s\n" % (len(each), each) for each, _ in blobs)
+            script.seek(0)
+            git(self.git_dir, "fast-import", "--quiet", "--depth=0", feed=script)
 
     def pack(self, lines: Iterable[str], *options: str) -> None:
         """Copy the listed objects into one pack: a single sync instead of one for each."""
@@ -91,6 +122,9 @@ class Objects:
 
     def _read_from_disk(self, oid: str) -> bytes:
         return self._ask(oid, lambda database: database.read(oid)[1])
+
+    def _size_on_disk(self, oid: str) -> int:
+        return self._ask(oid, lambda database: database.read_header(oid)[1])
 
     def _remember(self, oid: str, content: bytes) -> bytes:
         """A search reads the same few small files again and again, soon after writing them."""

@@ -10,7 +10,7 @@ from germline.store.disk import FileLock
 from germline.store.errors import StoreError
 from germline.store.git import git_while_we_live
 
-_MAX_PACKS, _MAX_LOOSE_OBJECTS, _MAX_LOOSE_TAGS = 48, 8000, 1000
+_MAX_PACKS, _MAX_LOOSE_OBJECTS, _MAX_LOOSE_TAGS = 48, 4000, 1000
 _WORTH_PACKING_AT_CLOSE = 64
 # Git's window of 10 takes twice as long, for a pack that is a few percent smaller.
 _REPACK_OPTIONS = ("-dqn", "--geometric=2", "--window=3", "--threads=1", "--no-write-bitmap-index")
@@ -46,9 +46,16 @@ class Packer:
             if time.time() - (self._git_dir / "gc.pid").stat().st_mtime < 600:
                 return  # The user's own `git gc` is at it.
         self.loose_objects = 0
-        # Nothing depends on it, so if it fails, next time will do.
-        with self.lock, contextlib.suppress(StoreError, OSError):
-            git_while_we_live(self._git_dir, "repack", *_REPACK_OPTIONS)
-            if len(self._refs.loose("refs/tags/")) > spare_tags:
+        with self.lock:
+            tags = threading.Thread(target=self._pack_tags, args=[spare_tags], daemon=True)
+            tags.start()
+            # Nothing depends on packing, so if it fails, next time will do.
+            with contextlib.suppress(StoreError, OSError):
+                git_while_we_live(self._git_dir, "repack", *_REPACK_OPTIONS)
+            tags.join()
+
+    def _pack_tags(self, spare: int) -> None:
+        with contextlib.suppress(StoreError, OSError):
+            if len(self._refs.loose("refs/tags/")) > spare:
                 refs.outwait(self._git_dir / "packed-refs.lock")
                 git_while_we_live(self._git_dir, "pack-refs")

@@ -10,7 +10,9 @@ MIN_LENGTH = 12
 """Shorter values, such as the `EMPTY` or `not-needed` that local servers take, are no secrets."""
 REDACTED = "[redacted]"
 
-_encode = json.JSONEncoder(separators=(",", ":"), default=lambda value: _as_dict(value)).encode
+_encode = json.JSONEncoder(
+    separators=(",", ":"), check_circular=False, default=lambda value: _as_dict(value)
+).encode
 
 
 def _as_dict(value: object) -> dict[Any, Any]:

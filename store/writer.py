@@ -16,7 +16,7 @@ from germline.store.records import GENERATIONS, NOTES
 IN_USE = "germline/in-use"
 """Left behind when the last writer did not close the store."""
 
-_FLUSH_SECONDS = 0.4
+_FLUSH_SECONDS = 0.6
 _INDEX_EVERY_BYTES, _INDEX_EVERY_BATCHES = 2 << 20, 32
 
 

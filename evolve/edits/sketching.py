@@ -119,7 +119,9 @@ def _tight(code: str) -> str:
 
 def _statements(code: str) -> str:
     """Python's logical lines: indentation and line breaks count only outside brackets."""
-    brackets = code.encode().translate(_AS_PARENTHESES, _NOT_BRACKETS).replace(b"()", b"")
+    brackets = code.encode().translate(_AS_PARENTHESES, _NOT_BRACKETS)
+    for _ in range(4):  # Most pairs close on their own line, and then no line needs joining.
+        brackets = brackets.replace(b"()", b"")
     if brackets.strip(b"\n"):
         changes = (2 * marks.count(b"(") - len(marks) for marks in brackets.split(b"\n"))
         ends = (" " if depth else "\n" for depth in accumulate(changes))

@@ -1,5 +1,6 @@
 """Opening, branches, and exchange with other repositories."""
 
+import random
 import re
 import runpy
 import sys
@@ -253,3 +254,21 @@ def test_the_examples_in_the_docs(tmp_path, monkeypatch):
     for example in re.findall("```python\n(.*?)```", page, re.DOTALL):
         exec(example, names)
     assert git("run", "show", "best:prompts/system.md") == "Be brief."
+
+
+@pytest.mark.parametrize("size", [0, 1, 0xFFFF, 0x10000, 3 * 0xFFFF + 1])
+def test_git_reads_a_loose_object_of_any_size(store, root, size):
+    content = random.Random(size).randbytes(size).hex()[:size]
+    child = root.edit({"src/tool.py": content.encode()})
+    assert git(store.path, "cat-file", "blob", child.files["src/tool.py"].id) == content
+    assert_sound(store.path)
+
+
+def test_a_writer_sees_each_candidate_that_another_makes(store, root):
+    with Store.open(store.path) as other:
+        for turn in range(1, 13):
+            one, two = (store, other) if turn % 3 else (other, store)
+            assert one.get(0).edit({"src/tool.py": b"%d" % turn}).generation == turn
+            if turn % 2:
+                one.flush()
+            assert two.latest_generation == one.latest_generation == turn
