@@ -4,7 +4,7 @@ import functools
 import os
 from collections.abc import Callable, Iterator, Mapping
 
-from germline.store.errors import DraftRefused
+from germline.store.errors import DraftRefused, StoreError
 from germline.store.listing import Listing
 from germline.store.objects import Objects, object_id
 from germline.store.paths import MAX_DEPTH
@@ -14,7 +14,7 @@ from germline.store.rows import Rows
 REGULAR, EXECUTABLE, LINK, FOLDER, SUBMODULE = 0o100644, 0o100755, 0o120000, 0o40000, 0o160000
 EMPTY = object_id("tree", b"")
 
-_NO_ROWS = Rows.parse(b"")
+_NO_ROWS, _NO_PATHS = Rows.parse(b""), Listing([], frozenset())
 _CACHED_BYTES, _CACHED_LOOKUPS, _CACHED_COMPARISONS = 4 << 20, 4096, 64
 
 Difference = tuple[str, Entry | None, Entry | None]
@@ -35,7 +35,7 @@ class Trees:
         self._recent: dict[str, Rows] = {}
         self._older: dict[str, Rows] = {}
         self._recent_bytes = 0
-        self._listed = EMPTY, Listing([], frozenset())
+        self._listed = EMPTY, _NO_PATHS
         self.find: Callable[[str, str], Entry | None] = functools.lru_cache(_CACHED_LOOKUPS)(
             self._find
         )
@@ -45,10 +45,12 @@ class Trees:
     def listing(self, tree: str) -> Listing:
         """A tree's paths, worked out from those of the last one listed."""
         last, listing = self._listed
+        try:
+            differences = list(self.diff(last, tree))
+        except StoreError:  # The last one may be a draft that `git gc` has pruned since.
+            listing, differences = _NO_PATHS, list(self.diff(EMPTY, tree))
         changes = {
-            path: _is_link(now)
-            for path, was, now in self.diff(last, tree)
-            if _is_link(was) != _is_link(now)
+            path: _is_link(now) for path, was, now in differences if _is_link(was) != _is_link(now)
         }
         listing = listing.edited(changes) if changes else listing
         self._listed = tree, listing

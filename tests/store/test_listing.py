@@ -6,6 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from germline.store import File, Store
+from germline.store.objects import Objects
+from support.stock_git import git
 
 PATHS = ["a/b", "a/b.c", "a/c/d", "a/c.d", "a/\udcff", "a/\uffff", "a.b", "z/y", "z/z"]
 RULES = {"first": ["a/**", "a.b"], "last": ["z/*"]}
@@ -30,3 +32,15 @@ def test_each_snapshot_lists_its_own_paths_whichever_came_before(tmp_path):
 
     with Store.init(tmp_path / "run") as store:
         check()
+
+
+def test_a_pruned_draft_does_not_spoil_the_next_listing(store, root, monkeypatch):
+    paths = list(root.files)
+    draft = root.draft({"src/new.py": b""})
+    assert "src/new.py" in list(draft.files)
+    store.flush()
+    git(store.path, "gc", "--prune=now")
+    monkeypatch.setattr(store._trees, "objects", Objects(store.git_dir))  # As if long after.
+    store._trees._recent.clear()
+    assert draft.id not in store._trees.objects
+    assert list(root.files) == paths
