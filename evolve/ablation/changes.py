@@ -6,7 +6,7 @@ from functools import cache
 from itertools import groupby
 from typing import Literal
 
-from germline.evolve.ablation import blame
+from germline.evolve.ablation.blame import Blame, replaced_by
 from germline.evolve.ablation.pairing import pair_lines
 from germline.store import File, Snapshot
 from germline.store.lines import hunks, lines_of
@@ -30,7 +30,8 @@ class Change:
 
 def find_changes(start: Snapshot, winner: Snapshot) -> list[Change]:
     """In order of path and line. A hunk is cut wherever another candidate's lines begin."""
-    return [each for path in start.changed_paths(winner) for each in _in_file(start, winner, path)]
+    blame = Blame(start, winner)
+    return [each for path in start.changed_paths(winner) for each in _in_file(blame, path)]
 
 
 def with_changes(start: Snapshot, winner: Snapshot, changes: Iterable[Change]) -> Snapshot:
@@ -43,27 +44,26 @@ def with_changes(start: Snapshot, winner: Snapshot, changes: Iterable[Change]) -
     )
 
 
-def _in_file(start: Snapshot, winner: Snapshot, path: str) -> Iterator[Change]:
-    old, new = start.files.get(path), winner.files.get(path)
+def _in_file(blame: Blame, path: str) -> Iterator[Change]:
+    old, new = blame.start.files.get(path), blame.winner.files.get(path)
     if old is None or new is None or not (_is_text(old) and _is_text(new)):
         kind: Kind = "added" if old is None else "deleted" if new is None else "replaced"
-        yield Change(path, kind, blame.introducer(winner, lambda each: each.files.get(path) == new))
+        yield Change(path, kind, blame.introducer(path, lambda each: each.files.get(path) == new))
         return
     if old.executable != new.executable:
 
         def has_mode(snapshot: Snapshot) -> bool:
             return path in snapshot.files and snapshot.files[path].executable == new.executable
 
-        yield Change(path, "mode", blame.introducer(winner, has_mode))
-    yield from _in_lines(start, winner, path)
+        yield Change(path, "mode", blame.introducer(path, has_mode))
+    yield from _in_lines(blame, path, old.content, new.content)
 
 
-def _in_lines(start: Snapshot, winner: Snapshot, path: str) -> Iterator[Change]:
-    old, new = start.files[path].content, winner.files[path].content
+def _in_lines(blame: Blame, path: str, old: bytes, new: bytes) -> Iterator[Change]:
     before, after, changed = lines_of(old), lines_of(new), hunks(old, new)
-    removers = blame.removers(start, winner, path, (n for lines, _ in changed for n in lines))
-    writers = blame.writers(winner, path, (n for _, lines in changed for n in lines))
-    replaced_by = cache(lambda generation: blame.replaced_by(winner.store.get(generation), path))
+    removers = blame.removers(path, (n for lines, _ in changed for n in lines))
+    writers = blame.writers(path, (n for _, lines in changed for n in lines))
+    replaced = cache(lambda generation: replaced_by(blame.winner.store.get(generation), path))
     for was, now in changed:
         pairs = pair_lines(before[was.start : was.stop], after[now.start : now.stop])
         authors: list[int] = []
@@ -74,7 +74,7 @@ def _in_lines(start: Snapshot, winner: Snapshot, path: str) -> Iterator[Change]:
             else:
                 author = removers[line := was[i or 0]]
                 # A replacement that was itself replaced is no deletion: the two are one change.
-                if following and author not in present and before[line] in replaced_by(author):
+                if following and author not in present and before[line] in replaced(author):
                     author = following
             authors.append(author)
         authors.reverse()

@@ -104,3 +104,14 @@ def test_all_changes_together_give_the_winner(store, texts):
     changes = find_changes(start, later[-1])
     assert with_changes(start, later[-1], changes).id == later[-1].id
     assert {each.generation for each in changes} <= {each.generation for each in later}
+
+
+def test_blame_passes_over_the_candidates_that_changed_other_files(store):
+    line = [store.create({"f": b"a\n-\n-\nb\n", "g": b"0\n", "gone": b"x\n"}, {"all": ["**"]})]
+    edits = [{"f": b"a\n-\n-\n"}, {"new": b"x"}, {"f": b"A\n-\n-\n"}, {"gone": None}]
+    for number, edit in enumerate(edits, 1):
+        line.append(line[-1].edit(edit))
+        line.append(line[-1].edit({"g": b"%d\n" % number}))
+    changes = find_changes(line[0], line[-1])
+    blamed = [(each.path, each.generation - line[0].generation) for each in changes]
+    assert blamed == [("f", 5), ("f", 1), ("g", 8), ("gone", 7), ("new", 3)]
