@@ -65,17 +65,26 @@ def quickest(command: list[str], folder: Path, times: int = 3) -> float:
     return min(throughput.run(command, folder)[0] for _ in range(times))
 
 
+def evolve(folder: Path, generations: int) -> tuple[float, float, float]:
+    """Seconds in all, of CPU, and up to the first proposal."""
+    with ModelServer(lambda request: workload.answer(request.prompt, time.time_ns())) as server:
+        began = time.monotonic()
+        seconds, cpu = throughput.run(throughput.germline(server.url, generations), folder)
+    return seconds, cpu, server.requests[0].time - began
+
+
 def measure(folder: Path) -> dict[str, float]:
     figures = {
         "status, s": quickest([*GERMLINE, "status", "run"], folder),
         "show, s": quickest([*GERMLINE, "show", "run", "gen_50"], folder),
         "git log -20, s": quickest(["git", "-C", "run", "log", "-20"], folder),
     }
-    with ModelServer(lambda request: workload.answer(request.prompt, time.time_ns())) as server:
-        began = time.monotonic()
-        seconds, cpu = throughput.run(throughput.germline(server.url, size(folder) + BATCH), folder)
+    resumes = [evolve(folder, size(folder) + 1)[2] for _ in range(3)]
+    if size(folder) < BATCH:  # A candidate's cost is compared with that at 1,000.
+        evolve(folder, BATCH)
+    seconds, cpu, _ = evolve(folder, size(folder) + BATCH)
     return figures | {
-        "resume to its first proposal, s": server.requests[0].time - began,
+        "resume to its first proposal, s": min(resumes),
         f"each of {BATCH} more candidates, ms": 1000 * seconds / BATCH,
         "the same in CPU, ms": 1000 * cpu / BATCH,
         "the store, kB a candidate": throughput.disk(folder / "run/.git") / size(folder) / 1000,

@@ -1,6 +1,6 @@
 """Candidates per second, side by side with the peers' releases. Start-up is included.
 
-    python scripts/speed/throughput.py [--case NAME]... [--engine NAME]... [--scale 0.1]
+    python scripts/speed/throughput.py [--case NAME]... [--engine NAME]... [--rounds N]
 
 The model is scripted, on loopback. Germline runs on its defaults: confined, a process for each
 evaluation, every record kept. Each peer is installed in an environment of its own.
@@ -9,6 +9,7 @@ evaluation, every record kept. Each peer is installed in an environment of its o
 import argparse
 import json
 import os
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -136,17 +137,24 @@ def main() -> None:
     parser.add_argument("--case", action="append", choices=CASES)
     parser.add_argument("--engine", action="append", choices=["germline", *PEERS])
     parser.add_argument("--scale", type=float, default=1.0, help="shorten or lengthen every run")
+    parser.add_argument("--rounds", type=int, default=1, help="take turns, and give medians")
     parser.add_argument("--cache", type=Path, default=DEFAULT_CACHE)
     parser.add_argument("--chart", type=Path, help="write the rates as an SVG file")
     options = parser.parse_args()
     rates: dict[str, dict[str, float]] = {}
     for name in options.case or CASES:
-        for engine in CASES[name].candidates:
-            if engine in (options.engine or [engine]):
-                figures = measure(engine, CASES[name], options.scale, options.cache)
-                rates.setdefault(name, {})[engine] = figures["a second"]
-                cells = (f"{value:.4g} {label}" for label, value in figures.items() if value)
-                print(f"{name:<11}{engine:<11}{', '.join(cells)}", flush=True)
+        engines = [each for each in CASES[name].candidates if each in (options.engine or [each])]
+        seen: dict[str, list[float]] = {engine: [] for engine in engines}
+        for engine in engines * options.rounds:
+            figures = measure(engine, CASES[name], options.scale, options.cache)
+            seen[engine].append(figures["a second"])
+            cells = (f"{value:.4g} {label}" for label, value in figures.items() if value)
+            print(f"{name:<11}{engine:<11}{', '.join(cells)}", flush=True)
+        rates[name] = {engine: statistics.median(each) for engine, each in seen.items()}
+        peers = {engine: rate for engine, rate in rates[name].items() if engine != "germline"}
+        if peers and "germline" in engines:
+            ratio = rates[name]["germline"] / max(peers.values())
+            print(f"{name:<11}{ratio:.2f} times the fastest peer", flush=True)
     if options.chart:
         options.chart.write_text(chart(rates))
 
