@@ -158,6 +158,7 @@ class Proposals:
             passing = reply.status == "crashed" and thread.step.number == journal.OUTSIDE_STEPS
             self._meter.charge_call(reply, (journal.KIND, key, None if passing else record))
             self._warn_of_outage(worker, reply)
+            await asyncio.sleep(0)  # The call that gets the slot goes out before this is digested.
         thread.step.model = call.worker
         thread.step.usage += call.reply.usage
         if call.reply.status == "incorrect":

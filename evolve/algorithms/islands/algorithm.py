@@ -54,15 +54,20 @@ class Islands(Algorithm):
 
     async def evolve(self) -> Snapshot:
         await self._populate()
-        requests = self.run.settings.concurrency if any(arm.model for arm in self._arms) else 1
-        slots = self.target.executor.slots
-        # One of each makes the run sequential, and so repeatable from its seed.
-        at_once = 1 if requests == slots == 1 else requests + slots
         try:
-            await self.keep_stepping(self._step, at_once=at_once, overtime=self._inbox.waiting)
+            await self.keep_stepping(
+                self._step, at_once=self._at_once, overtime=self._inbox.waiting
+            )
         except (BudgetReached, CancelledError):
             self.save_members()  # With no move left to make good, a person may undo any.
             raise
+
+    @property
+    def _at_once(self) -> int:
+        requests = self.run.settings.concurrency if any(arm.model for arm in self._arms) else 1
+        slots = self.target.executor.slots
+        # One of each makes the run sequential, and so repeatable from its seed.
+        return 1 if requests == slots == 1 else requests + slots
 
     async def _step(self) -> None:
         plan = self.decide(Plan, self._plan)
@@ -77,11 +82,20 @@ class Islands(Algorithm):
     def _plan(self, random: Random) -> Plan:
         if commit := self._inbox.poll():
             return Plan(operator="inbox", submission=commit)
-        latest, interval = self.run.store.latest_generation or 0, self.params.lesson_interval
-        models = [arm.model for arm in self._arms if arm.model and arm.operator != "merge"]
-        if models and not self._drawing_lessons and 0 < interval <= latest - self.state.lessons_at:
-            return Plan(operator="lessons", model=random.choice(models))
+        if self._lessons_are_due():
+            models = [arm.model for arm in self._arms if arm.model and arm.operator != "merge"]
+            if models:
+                return Plan(operator="lessons", model=random.choice(models))
         return self._planner.plan(random).model_copy(update={"seed": self.run.settings.seed})
+
+    def _lessons_are_due(self) -> bool:
+        """Not at the end of a run, where every prompt would be sent before they came."""
+        since = (self.run.store.latest_generation or 0) - self.state.lessons_at
+        return (
+            0 < self.params.lesson_interval <= since
+            and not self._drawing_lessons
+            and self.run.meter.generations_left >= 2 * self._at_once - 1
+        )
 
     async def _learn_lessons(self, plan: Plan) -> None:
         """The interval counts from the reply, so that such calls never overlap."""
