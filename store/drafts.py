@@ -104,8 +104,7 @@ def _write(trees: Trees, secrets: Secrets, base: str, changes: Mapping[str, File
         _check_with_git(delicate)
     entries = {path: file.entry if file else None for path, file in changes.items()}
     tree = trees.write(base, entries)
-    for content, oid in blobs:
-        trees.objects.write("blob", content, oid)
+    trees.objects.write_blobs(blobs)
     return tree
 
 
