@@ -51,7 +51,6 @@ class Runner:
         processes.end_all(pid)
         for fd in streams:
             os.close(fd)
-        self.confinement.after_job()
         end = {"status": status, "limit": limit, "seconds": seconds}
         if select.select([self._failures], [], [], 0)[0]:
             end["failure"] = os.read(self._failures, 65536).decode(errors="replace")

@@ -57,6 +57,7 @@ def main(at_start: set[str]) -> None:
         request, streams = _receive(channel)
         if "argv" in request:
             _send(channel, runner.run(request, streams))
+            confinement.after_job()  # The driver need not wait for this.
         else:
             with socket.create_server(("127.0.0.1", 0)) as listener:
                 _send(channel, {}, listener.fileno())
