@@ -165,8 +165,8 @@ class Candidates:
         }
         if not verdict.items() <= vars(candidate).items():
             recorded = candidate.model_copy(update=verdict)
-            self._store.record(snapshot, verdict | {"evaluator": evaluator[:8]})
-            self._store.records.put("candidate", _key(snapshot.generation), recorded.model_dump())
+            row = ("candidate", _key(snapshot.generation), recorded.model_dump())
+            self._store.record(snapshot, verdict | {"evaluator": evaluator[:8]}, records=[row])
             log.info("%s", self._keep(recorded))
 
     def _register(self, snapshot: Snapshot, sketch: int, cost: float = 0.0) -> None:

@@ -162,7 +162,7 @@ class Evaluations:
             task_id=job.task and job.task.task_id,
             sample=job.sample,
             timeout=self.executor.timeout,
-            folder=f"{job.results_dir.parent.name}/{job.results_dir.name}" if wrote else None,
+            folder="/".join(job.results_dir.parts[-2:]) if wrote else None,
         )
         record = outcome.model_dump(mode="json", exclude_defaults=True)
         if wrote:  # Not through pydantic, which cannot dump a file name that is not UTF-8.

@@ -20,6 +20,7 @@ async def keep_going(
 ) -> NoReturn:
     """Raise what ended the search, once every open step, which is paid for, has finished."""
     running: set[asyncio.Task[None]] = set()
+    ended: asyncio.Queue[asyncio.Task[None]] = asyncio.Queue()
     stop: BaseException | None = None
 
     def may_open() -> bool:
@@ -33,10 +34,12 @@ async def keep_going(
     try:
         while True:
             while may_open():
-                running.add(asyncio.create_task(take_step(steps.open())))
+                running.add(task := asyncio.create_task(take_step(steps.open())))
+                task.add_done_callback(ended.put_nowait)
             if not running:
                 raise stop or BudgetReached(meter.reached(evaluations_needed=evaluations_each))
-            done, running = await asyncio.wait(running, return_when=asyncio.FIRST_COMPLETED)
+            done = [await ended.get(), *(ended.get_nowait() for _ in range(ended.qsize()))]
+            running.difference_update(done)
             for error in filter(None, (task.exception() for task in done)):
                 if stop is None or isinstance(stop, BudgetReached):
                     stop = error

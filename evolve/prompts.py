@@ -18,7 +18,14 @@ MIN_CHARS_PER_ATTEMPT = 400
 
 
 def render(owner: type, template: str, **values: Any) -> str:
-    return _environment(owner).get_template(f"{template}.jinja").render(values).strip()
+    return _template(owner, template).render(values).strip()
+
+
+@cache
+def _template(owner: type, name: str) -> "jinja2.Template":
+    template = _environment(owner).get_template(f"{name}.jinja")
+    template.globals = dict(template.globals)  # Each rendering copies it, and a ChainMap is slow.
+    return template
 
 
 @cache

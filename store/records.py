@@ -35,12 +35,7 @@ class Records:
 
     def write(self, entries: Iterable[Write]) -> None:
         """Apply all the entries or none. A value of None deletes."""
-        entries = list(entries)
-        for kind, key, _ in entries:
-            _check_names(kind, key)
-            if kind.startswith("@"):
-                raise StoreError(f"Kinds that start with @ are the store's own: {kind}")
-        if entries:
+        if entries := checked(entries):
             self._append(entries)
 
     @explains_os_errors
@@ -92,6 +87,15 @@ class Records:
         with writer.lock:
             self._journal.append(Transaction(records, needs, keeps))
         writer.flush_soon()
+
+
+def checked(entries: Iterable[Write]) -> list[Write]:
+    entries = list(entries)
+    for kind, key, _ in entries:
+        _check_names(kind, key)
+        if kind.startswith("@"):
+            raise StoreError(f"Kinds that start with @ are the store's own: {kind}")
+    return entries
 
 
 def _check_names(*names: object) -> None:

@@ -5,7 +5,7 @@ import contextlib
 import hashlib
 import os
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, Self
 
@@ -22,7 +22,7 @@ from germline.store.journal import Journal
 from germline.store.notes import updated_note
 from germline.store.objects import Objects
 from germline.store.population import BEST, Branches, Population
-from germline.store.records import NOTES, Records, generation_key
+from germline.store.records import NOTES, Records, Write, checked, generation_key
 from germline.store.rules import Patterns, Rules
 from germline.store.secrets import Secrets
 from germline.store.snapshot import Snapshot
@@ -204,11 +204,17 @@ class Store:
     def read_submission(self, commit_id: str) -> Submission:
         return read_submission(self, commit_id)
 
-    def record(self, snapshot: Snapshot, fields: Mapping[str, Any]) -> None:
-        """Set keys of the note that `git log` shows. None drops any key but `score`."""
+    def record(
+        self, snapshot: Snapshot, fields: Mapping[str, Any], *, records: Iterable[Write] = ()
+    ) -> None:
+        """Set keys of the note that `git log` shows. None drops any key but `score`.
+
+        `records` are written with it, all or none.
+        """
         with self._writer().lock:
             note = updated_note(self.note(snapshot), fields)
-            self.records._append([(NOTES, generation_key(snapshot.generation or 0), note or None)])
+            own = (NOTES, generation_key(snapshot.generation or 0), note or None)
+            self.records._append([own, *checked(records)])
 
     def note(self, snapshot: Snapshot) -> dict[str, Any]:
         self._history.commit_id_of(snapshot)

@@ -7,8 +7,8 @@ import random
 import re
 from pathlib import Path
 
-_FENCE = re.compile(r"^```.*\n((?s:.*?))^```", re.MULTILINE)
-_WEIGHT = re.compile(r"^(w\d+) = (\S+)$", re.MULTILINE)
+_FENCE = re.compile(r"```.*\n([^`]*+)```")
+_WEIGHT = re.compile(r"(w\d+) = (\S+)")
 
 PROGRAM = "\n".join(
     [
