@@ -3,6 +3,7 @@
 import asyncio
 import socket
 import sys
+from contextlib import suppress
 
 import psutil
 import pytest
@@ -29,9 +30,12 @@ seen = json.load(urllib.request.urlopen(request))["choices"][0]["message"]["cont
 
 
 def workers():
-    children = psutil.Process().children()
-    alive = (each for each in children if each.status() != psutil.STATUS_ZOMBIE)
-    return [each for each in alive if "germline.adapters.cluster.private" in each.cmdline()]
+    found = []
+    for each in psutil.Process().children():
+        with suppress(psutil.NoSuchProcess):  # Such as a git that has just ended.
+            if "germline.adapters.cluster.private" in each.cmdline():
+                found.append(each)
+    return found
 
 
 def sockets():
