@@ -46,6 +46,8 @@ class Proposals:
         self._max_fruitless = settings.max_fruitless
         self._slots = asyncio.Semaphore(settings.concurrency)
         self._in_flight = 0
+        self._unread = 0
+        """Replies that have landed, and that their steps are about to read."""
         self._landed = asyncio.Event()
         self._fruitless = 0
         self._last_refusal = ""
@@ -104,7 +106,9 @@ class Proposals:
 
     async def _give_up_if_fruitless(self) -> None:
         """Bad replies can come faster than good ones, so the calls in flight are heard first."""
-        while self._fruitless >= self._max_fruitless and self._in_flight:
+        while self._fruitless + self._unread >= self._max_fruitless:
+            if not (self._in_flight or self._unread):
+                break
             self._landed.clear()
             await self._landed.wait()
         if self._fruitless >= self._max_fruitless:
@@ -113,6 +117,15 @@ class Proposals:
                 f"(the limit is max_fruitless). The last one: {self._last_refusal}"
             )
             self._meter.halt(self.failure)
+
+    async def _let_the_next_call_out(self) -> None:
+        """The call that gets the slot goes out before this one's reply is digested."""
+        self._unread += 1
+        try:
+            await asyncio.sleep(0)
+        finally:
+            self._unread -= 1
+            self._landed.set()
 
     def _warn_of_outage(self, worker: Agent, reply: Trajectory) -> None:
         if reply.status in ("ok", "incorrect"):
@@ -158,7 +171,7 @@ class Proposals:
             passing = reply.status == "crashed" and thread.step.number == journal.OUTSIDE_STEPS
             self._meter.charge_call(reply, (journal.KIND, key, None if passing else record))
             self._warn_of_outage(worker, reply)
-            await asyncio.sleep(0)  # The call that gets the slot goes out before this is digested.
+            await self._let_the_next_call_out()
         thread.step.model = call.worker
         thread.step.usage += call.reply.usage
         if call.reply.status == "incorrect":

@@ -91,7 +91,15 @@ def test_refusals_from_before_a_resume_are_not_held_against_the_model(evolve):
     assert result(evolve.run)["generations"] == 2 == server.count
 
 
-def test_quick_failures_do_not_end_a_run_whose_good_replies_are_slow(evolve):
+def test_a_waiting_step_makes_no_call_past_max_fruitless(evolve):
+    with ModelServer(lambda request: "No.") as server:
+        flags = ["--concurrency", 1, "--workers", 2]
+        evolve(server, DIFF_ONLY, "max_fruitless=3", flags=flags, ok=False)
+    assert server.count == 3
+
+
+@pytest.mark.parametrize("steps", [3, 4])
+def test_quick_failures_do_not_end_a_run_whose_good_replies_are_slow(evolve, steps):
     log = evolve.run / "evolution_run.log"
 
     async def reply(request):
@@ -102,8 +110,8 @@ def test_quick_failures_do_not_end_a_run_whose_good_replies_are_slow(evolve):
         return nudge(request)
 
     with ModelServer(reply) as server:
-        output = evolve(server, DIFF_ONLY, "max_fruitless=2", generations=4)
-    assert result(evolve.run)["generations"] == 4
+        output = evolve(server, DIFF_ONLY, "max_fruitless=2", generations=steps)
+    assert result(evolve.run)["generations"] == steps
     assert output.stderr.count("out of order") == 1
 
 
