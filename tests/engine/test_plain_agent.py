@@ -11,8 +11,9 @@ from germline.evolve.evaluations import copy_outcomes
 from germline.evolve.results import Trajectory
 from germline.evolve.seen import keep_test_unseen
 from germline.store import Store
+from support.model_server import ModelServer
 from support.rules_world import Rules, rules
-from support.runs import germline, result
+from support.runs import germline, result, with_model
 
 NOTEBOOK = """
 import asyncio, pathlib, sys
@@ -75,6 +76,34 @@ def test_a_run_can_name_it_as_target_or_worker(tmp_path):
     assert (summary["test"]["start"], summary["test"]["winner"]) == (0, 1)
     assert summary["model_calls"] == summary["evaluations"] + 1
     assert summary["cost"] == 0.5 * summary["evaluations"]
+
+
+LOGGING = """
+import pathlib
+log = pathlib.Path(__file__).with_suffix(".log").open("w")
+log.write("loaded")
+def grade(output, task):
+    return 1
+"""
+
+
+@pytest.mark.parametrize(
+    ("grader", "target"), [("mine.py:grade", "miniagent"), ("exact", "mine:Parrot")]
+)
+def test_a_file_that_the_users_code_leaves_open_is_written_at_exit(tmp_path, grader, target):
+    (tmp_path / "components.yaml").write_text("prompt: [prompt.md]")
+    (tmp_path / "prompt.md").write_text("no")
+    (tmp_path / "mine.py").write_text(PLAIN + LOGGING)
+    (tmp_path / "data.csv").write_text(
+        "question,answer\n" + "".join(f"q{n},yes\n" for n in range(10))
+    )
+    (tmp_path / "germline.yaml").write_text(
+        f"benchmark: {{name: file, path: data.csv, grader: '{grader}'}}\ntarget: {target}\n"
+        "algorithm: {name: opro, max_steps: 1, num_candidates: 1}\n"
+    )
+    with ModelServer(lambda request: "<instruction>yes</instruction>") as server:
+        germline("run", tmp_path, "--results-dir", tmp_path / "run", *with_model(server))
+    assert (tmp_path / "mine.log").read_text() == "loaded"
 
 
 class Silent(Agent):
