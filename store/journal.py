@@ -1,6 +1,7 @@
 """This process's view of the records: the index, then later batches in git, then the log."""
 
 import contextlib
+import os
 import sqlite3
 import threading
 from bisect import bisect_left
@@ -44,10 +45,7 @@ class Journal:
             if use_index:
                 self._adopt_index()
             if use_index and self.batches.count() - self._covered > _WORTH_INDEXING:
-                with contextlib.suppress(OSError, StoreError):  # It may not be ours to write.
-                    self.index_path.parent.mkdir(parents=True, exist_ok=True)
-                    update(self.index_path, self.batches)
-                self._adopt_index()
+                self._build_index()
 
     def news(self) -> int:
         """A number that changes whenever another process has written."""
@@ -172,6 +170,14 @@ class Journal:
         self._batch += 1
         if self._batch % _CHECK_INDEX_EVERY == 0 and not self.index_is_damaged:
             self._adopt_index()
+
+    def _build_index(self) -> None:
+        """Only as the store's owner, who could not write to files that root had left there."""
+        with contextlib.suppress(OSError, StoreError):  # Its disk may be read-only, or full.
+            if self.batches.objects.git_dir.stat().st_uid == os.geteuid():
+                self.index_path.parent.mkdir(parents=True, exist_ok=True)
+                update(self.index_path, self.batches)
+                self._adopt_index()
 
     def _adopt_index(self) -> None:
         # A new connection, as another process may have replaced the file.

@@ -48,11 +48,15 @@ class Packer:
         self.loose_objects = 0
         with self.lock:
             tags = threading.Thread(target=self._pack_tags, args=[spare_tags], daemon=True)
-            tags.start()
+            try:
+                tags.start()
+            except RuntimeError:  # Python 3.12 starts no thread at exit.
+                tags.run()
             # Nothing depends on packing, so if it fails, next time will do.
             with contextlib.suppress(StoreError, OSError):
                 git_while_we_live(self._git_dir, "repack", *_REPACK_OPTIONS)
-            tags.join()
+            if tags.is_alive():
+                tags.join()
 
     def _pack_tags(self, spare: int) -> None:
         with contextlib.suppress(StoreError, OSError):

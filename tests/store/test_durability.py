@@ -157,6 +157,20 @@ def test_threads_processes_and_git_maintenance_share_a_store(run):
         check_git_agrees(store)
 
 
+def test_a_store_closes_and_packs_where_no_thread_can_start(run, monkeypatch):
+    """As at exit under Python 3.12, for a store that was left open."""
+
+    def refuse(thread):
+        raise RuntimeError("can't create new thread at interpreter shutdown")
+
+    with Store.open(run) as store:
+        for _ in range(30):
+            add_candidate(store)
+        monkeypatch.setattr("threading.Thread.start", refuse)
+    assert not (run / ".git/germline/in-use").exists()
+    assert "refs/tags/gen_30" in (run / ".git/packed-refs").read_text()
+
+
 def test_stale_locks_and_half_made_things_heal(run, tmp_path):
     stale = ["refs/heads/best.lock", "refs/tags/gen_1.lock", "packed-refs.lock"]
     for name in [*stale, "worktrees/checkout-1/HEAD", "../working/checkout-2/junk"]:

@@ -194,6 +194,10 @@ def test_a_reader_indexes_a_large_mirror_and_reads_one_that_it_cannot(store, tmp
     for name in ("free", "blocked"):
         git(tmp_path, "clone", "--quiet", "--mirror", str(store.path), name)
     (tmp_path / "blocked/germline/index.lock").mkdir(parents=True)
+    with monkeypatch.context() as patch:  # Its owner could not write to a visitor's files.
+        patch.setattr("os.geteuid", lambda: tmp_path.stat().st_uid + 1)
+        Store.open(tmp_path / "free", read_only=True).close()
+    assert not (tmp_path / "free/germline").exists()
     for name in ("free", "free", "blocked"):
         with Store.open(tmp_path / name, read_only=True) as mirror:
             assert dict(mirror.records.scan_unordered("kind")) == expected
