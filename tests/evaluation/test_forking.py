@@ -135,6 +135,16 @@ def test_each_rehearsal_runs_to_its_end(tmp_path):
     subprocess.run([sys.executable, "-c", code], check=True)
 
 
+def test_warming_up_leaves_no_file(tmp_path):
+    """With `sandbox.write: [/tmp]`, its folder is the host's, which nothing empties."""
+    code = f"""if True:
+        from germline.adapters.sandbox.warden.script import warm_up
+        warm_up(None, ["import json"], {str(tmp_path)!r})
+        """
+    subprocess.run([sys.executable, "-c", code], check=True)
+    assert not list(tmp_path.iterdir())
+
+
 def test_which_statements_run_ahead(tmp_path):
     script = """
         from __future__ import annotations

@@ -7,7 +7,6 @@ A fork would pay for that every time, and for a copy of each page that it wrote 
 from __future__ import annotations
 
 import contextlib
-import os
 import sys
 
 _ROUNDS = 10  # Python specialises a function after eight calls or fewer.
@@ -59,9 +58,8 @@ spec.loader.exec_module(importlib.util.module_from_spec(spec))
 }
 
 
-def rehearse(temporary: str) -> None:
-    """`temporary` is a folder that is emptied afterwards."""
-    folder = f"{temporary}/{os.urandom(8).hex()}"
+def rehearse(folder: str) -> None:
+    """Its files go in `folder`, which it makes."""
     names = {"folder": folder, "program": f"{folder}/program.py", "source": _PROGRAM}
     for module, source in _USES.items():
         if module in sys.modules:

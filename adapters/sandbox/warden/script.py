@@ -12,6 +12,7 @@ import sys
 import types
 from importlib.machinery import SourceFileLoader
 
+from .files import remove_tree
 from .kernel import flush_c_streams
 from .rehearsal import rehearse
 
@@ -28,7 +29,8 @@ def warm_up(script: str | None, imports: list[str], temporary: str) -> None:
         with contextlib.suppress(Exception):
             exec(statement, namespace)
     if imports:
-        rehearse(temporary)
+        rehearse(stage := f"{temporary}/{os.urandom(8).hex()}")
+        remove_tree(stage)  # `temporary` is the host's /tmp, if `sandbox.write` names that.
     if script:
         _prepared[script] = _prepare(script)
         with contextlib.suppress(Exception):
