@@ -11,8 +11,11 @@ from germline.adapters.models import anthropic_messages
 from germline.adapters.models.failures import Failure, read_failure
 from germline.adapters.models.route import Route
 from germline.adapters.models.wire import MALFORMED, Json, Reply, decode, encode
+from germline.evolve.errors import SetupError
 
 if TYPE_CHECKING:
+    import ssl
+
     import aiohttp
 
 _CONNECT_SECONDS = 30
@@ -75,19 +78,25 @@ class Transport:
     def _session(self) -> "aiohttp.ClientSession":
         import aiohttp
 
-        trust = None
-        if self._route.base_url.lower().startswith("https:"):
-            import httpx2
-
-            trust = httpx2.create_ssl_context()  # The system's certificates, on macOS too.
+        is_secure = self._route.base_url.lower().startswith("https:")
         return aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(
-                limit=0, keepalive_timeout=_IDLE_SECONDS, ssl=trust or True
+                limit=0, keepalive_timeout=_IDLE_SECONDS, ssl=_trust() if is_secure else True
             ),
             proxy=self._proxy,
             cookie_jar=aiohttp.DummyCookieJar(),
             timeout=aiohttp.ClientTimeout(sock_connect=_CONNECT_SECONDS),
         )
+
+
+def _trust() -> "ssl.SSLContext":
+    """The system's certificates, on macOS too."""
+    import httpx2
+
+    try:
+        return httpx2.create_ssl_context()
+    except OSError as error:
+        raise SetupError(f"cannot read the certificates in SSL_CERT_FILE: {error}") from None
 
 
 def _headers(route: Route) -> dict[str, str]:
@@ -103,12 +112,16 @@ def _headers(route: Route) -> dict[str, str]:
 def _exported_headers(route: Route) -> dict[str, str]:
     """Those that the provider's SDK takes from the environment."""
     account = _OPENAI_ACCOUNT if route.provider == "openai" else {}
-    headers = {name: os.environ[each] for each, name in account.items() if os.environ.get(each)}
-    for line in os.environ.get(f"{route.provider.upper()}_CUSTOM_HEADERS", "").splitlines():
-        name, colon, value = line.partition(":")
-        if colon:
-            headers[name.strip().lower()] = value
-    return {name: value.strip() for name, value in headers.items()}
+    lines = [(each, f"{account[each]}:{value}") for each in account if (value := os.getenv(each))]
+    custom = f"{route.provider.upper()}_CUSTOM_HEADERS"
+    lines += [(custom, line) for line in os.environ.get(custom, "").splitlines() if ":" in line]
+    headers = {}
+    for variable, line in lines:
+        name, _, value = map(str.strip, line.partition(":"))
+        if not (name + value).expandtabs().isprintable():
+            raise SetupError(f"{variable} holds a character that no header can")
+        headers[name.lower()] = value
+    return headers
 
 
 def _proxy(route: Route) -> str | None:
@@ -119,7 +132,9 @@ def _proxy(route: Route) -> str | None:
 
     address, proxies = urlsplit(route.base_url), getproxies()
     proxy = proxies.get(address.scheme) or proxies.get("all")
-    if not proxy or proxy_bypass(address.netloc):
+    # urllib takes `*` only alone, and an IPv6 address only without its brackets.
+    exempt = map(str.strip, proxies.get("no", "").split(","))
+    if not proxy or "*" in exempt or proxy_bypass(address.netloc) or proxy_bypass(route.host):
         return None
     return proxy if "://" in proxy else f"http://{proxy}"
 

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from germline.adapters.models import anthropic_messages, transport
 from germline.adapters.models.openai_chat import without_reasoning
 from germline.adapters.models.wire import decode
-from germline.evolve.errors import MachineryError
+from germline.evolve.errors import MachineryError, SetupError
 from germline.evolve.results import Usage
 from support.model_server import Fault, Reply, ToolCall
 
@@ -197,6 +197,39 @@ async def test_a_remote_endpoint_is_reached_through_the_proxy(serve, monkeypatch
     assert proxy.requests[0].headers["Proxy-Authorization"] == "Basic bWU6d29yZA=="
     monkeypatch.setenv("no_proxy", "localhost,.invalid")
     assert transport._proxy(model.route) is None
+
+
+@pytest.mark.parametrize(
+    ("host", "exempt"),
+    [("models.invalid", "localhost, *"), ("[fd00::1]:8000", "fd00::1"), ("gpu:8000", "gpu:8000")],
+)
+async def test_no_proxy_is_read_as_other_clients_read_it(serve, monkeypatch, host, exempt):
+    monkeypatch.setenv("http_proxy", "http://127.0.0.1:1")
+    route = serve("Unused", base_url=f"http://{host}/v1")[0].route
+    for listed, proxy in ("other", "http://127.0.0.1:1"), (exempt, None):
+        monkeypatch.setenv("no_proxy", listed)
+        assert transport._proxy(route) == proxy
+
+
+async def test_unreadable_certificates_are_named(serve, monkeypatch, tmp_path):
+    monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "absent.pem"))
+    _, server = serve("Unused")
+    model, _ = serve("Unused", base_url=server.url.replace("http:", "https:"))
+    with pytest.raises(SetupError, match="SSL_CERT_FILE"):
+        await model.complete(ASK)
+
+
+@pytest.mark.parametrize(
+    ("variable", "value"),
+    [("OPENAI_ORG_ID", "sesame\nx"), ("OPENAI_CUSTOM_HEADERS", "X-Pass: sesame\x01")],
+)
+async def test_a_header_that_cannot_be_sent_is_named(serve, monkeypatch, variable, value):
+    _, server = serve("Unused")
+    monkeypatch.setenv("OPENAI_BASE_URL", server.url)
+    monkeypatch.setenv(variable, value)
+    with pytest.raises(SetupError, match=variable) as failure:
+        serve("Unused", base_url=server.url)
+    assert "sesame" not in str(failure.value)
 
 
 async def test_a_tunnelling_proxy_sees_no_key_and_its_password_is_never_shown(
