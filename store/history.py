@@ -108,9 +108,13 @@ class History:
             entries = [(GENERATIONS, generation_key(generation), oid)]
             if generation == 0:
                 entries.append((BRANCHES, BEST, oid))
-            store.records._append(entries, needs=[oid, *needs])
-            with self._counting:
-                self._latest = generation
+            try:
+                store.records._append(entries, needs=[oid, *needs])
+                with self._counting:
+                    self._latest = generation
+            except BaseException:  # Ctrl-C may have come after the record, so count afresh.
+                self._news = None
+                raise
             self._refs.write(refs.tag(generation), oid)
             self._published = generation
             if generation == 0:

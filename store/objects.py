@@ -103,14 +103,15 @@ class Objects:
 
     def write_blobs(self, blobs: Sequence[tuple[bytes, str | None]]) -> None:
         """Write contents, each with its id if that is known. Many go straight into a pack."""
-        if len(blobs) < _WORTH_A_PACK:
-            for content, oid in blobs:
-                self.write("blob", content, oid)
-            return
-        with tempfile.TemporaryFile(dir=self.git_dir) as script:
-            script.writelines(b"blob\ndata %d\n%s\n" % (len(each), each) for each, _ in blobs)
-            script.seek(0)
-            git(self.git_dir, "fast-import", "--quiet", "--depth=0", feed=script)
+        if len(blobs) >= _WORTH_A_PACK:
+            # Git gives up if another import of the same blobs has claimed the pack's name.
+            with contextlib.suppress(StoreError), tempfile.TemporaryFile(dir=self.git_dir) as feed:
+                feed.writelines(b"blob\ndata %d\n%s\n" % (len(each), each) for each, _ in blobs)
+                feed.seek(0)
+                git(self.git_dir, "fast-import", "--quiet", "--depth=0", feed=feed)
+                return
+        for content, oid in blobs:
+            self.write("blob", content, oid)
 
     def pack(self, lines: Iterable[str], *options: str) -> None:
         """Copy the listed objects into one pack: a single sync instead of one for each."""

@@ -272,3 +272,25 @@ def test_a_writer_sees_each_candidate_that_another_makes(store, root):
             if turn % 2:
                 one.flush()
             assert two.latest_generation == one.latest_generation == turn
+
+
+def test_a_large_draft_is_written_though_another_has_claimed_its_pack(store, tmp_path):
+    """As when two threads draft the same files at once, or the power was cut during one."""
+    files, rules = {f"{n}.txt": b"%d" % n for n in range(250)}, {"all": ["**"]}
+    with Store.init(tmp_path / "twin") as twin:
+        twin.create(files, rules)
+    fullest = max(twin.git_dir.glob("objects/pack/*.idx"), key=lambda path: path.stat().st_size)
+    (store.git_dir / "objects/pack" / fullest.name).with_suffix(".keep").touch()
+    assert {path: file.content for path, file in store.create(files, rules).files.items()} == files
+
+
+def test_an_interrupted_edit_does_not_share_its_number_with_the_next(store, root, monkeypatch):
+    def interrupt():
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(store._writing, "flush_soon", interrupt)
+        root.edit({"src/tool.py": b"first"})
+    assert store.get(1).files["src/tool.py"].content == b"first"
+    assert root.edit({"src/tool.py": b"second"}).generation == 2
+    assert git(store.path, "tag").split() == ["gen_0", "gen_1", "gen_2"]
