@@ -1,7 +1,5 @@
 """Finding algorithms, agents, benchmarks and tasks by name, ours and third parties' alike."""
 
-import atexit
-import gc
 import importlib
 import sys
 from importlib.metadata import entry_points
@@ -18,26 +16,18 @@ def installed(kind: Kind) -> list[str]:
     return sorted(entry_points(group=f"germline.{kind}s").names)
 
 
-def expect_foreign_code() -> None:
-    """Undo the command line's quick exit, which would not flush the files that it leaves open."""
-    atexit.unregister(gc.freeze)
-
-
 def load(kind: Kind, name: str, search: Path | None = None) -> Any:
     """Load an entry point, or `module:Class` from the installed modules or the folder `search`."""
     if ":" not in name:
         for entry_point in entry_points(group=f"germline.{kind}s"):
             if entry_point.name.lower() != name.lower():
                 continue
-            if not entry_point.module.startswith("germline."):
-                expect_foreign_code()
             try:
                 return entry_point.load()
             except (Exception, SystemExit) as error:
                 cause = f"{type(error).__name__}: {error}"
                 raise SetupError(f"cannot load the {kind} {name}: {cause}") from error
         raise SetupError(f"there is no {kind} named {name!r}; {suggest(name, installed(kind))}")
-    expect_foreign_code()
     module, _, attribute = name.partition(":")
     for folder in map(str, filter(None, (search, Path.cwd()))):
         if folder not in sys.path:

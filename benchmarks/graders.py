@@ -14,7 +14,6 @@ from pathlib import Path
 from string import ascii_uppercase as LETTERS
 from typing import Any
 
-from germline.adapters.plugins import expect_foreign_code
 from germline.benchmarks.answers import final_answer, tagged_answer, token_f1
 from germline.evolve.errors import SetupError
 from germline.evolve.results import Task
@@ -126,7 +125,6 @@ def load_custom(location: Path) -> Grader:
         raise SetupError(f"the grader's file {script} does not exist")
     if str(script.parent) not in sys.path:
         sys.path.append(str(script.parent))
-    expect_foreign_code()
     try:
         names: dict[str, Any] = runpy.run_path(str(script))
     except Exception as error:

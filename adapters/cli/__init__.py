@@ -1,6 +1,5 @@
 """The `germline` command."""
 
-import atexit
 import gc
 import io
 import os
@@ -15,7 +14,6 @@ def main() -> None:
     try:
         from germline.adapters.cli.commands import app
 
-        atexit.register(gc.freeze)  # Or the exit spends a tenth of a second collecting modules.
         app()
         sys.stdout.flush()
     except BrokenPipeError:  # The reader, such as `head`, has seen enough.
