@@ -20,7 +20,7 @@ from germline.store.git import git
 T = TypeVar("T")
 
 _FAILURES = (KeyError, OSError, ValueError, pygit2.GitError)
-_CACHED_OBJECTS, _CACHED_SIZE = 512, 32 << 10
+_CACHED_BYTES, _CACHED_SIZE = 8 << 20, 1 << 20
 _WORTH_A_PACK = 200
 _REOPEN_SECONDS = 5.0
 """libgit2 holds on to packs that git has since deleted, until its database is dropped."""
@@ -54,6 +54,7 @@ class Objects:
         self.git_dir = git_dir
         self._folder = str(git_dir / "objects")
         self._recent: dict[str, bytes] = {}
+        self._recent_bytes = 0
         self._reopen()
 
     def read(self, oid: str) -> bytes:
@@ -128,11 +129,12 @@ class Objects:
         return self._ask(oid, lambda database: database.read_header(oid)[1])
 
     def _remember(self, oid: str, content: bytes) -> bytes:
-        """A search reads the same few small files again and again, soon after writing them."""
-        if len(self._recent) >= _CACHED_OBJECTS:
-            self._recent = {}
+        """A search reads the same few files again and again, soon after writing them."""
+        if self._recent_bytes > _CACHED_BYTES:
+            self._recent, self._recent_bytes = {}, 0
         if len(content) <= _CACHED_SIZE:
             self._recent[oid] = content
+            self._recent_bytes += len(content) + 200
         return content
 
     def _reopen(self) -> None:

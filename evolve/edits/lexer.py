@@ -23,8 +23,9 @@ class Language:
 
     @cached_property
     def inert(self) -> re.Pattern[str]:
-        """Matches a comment, as group 1, or a string."""
-        return re.compile(f"({self.comment})|{self.string}", re.DOTALL)
+        """Matches a comment, which sets group 1, or a string."""
+        # A group around the comment would keep `re` from skipping to the next opening character.
+        return re.compile(f"(?:{self.comment})()|{self.string}", re.DOTALL)
 
 
 def _quoted(quote: str, *, multiline: bool = False) -> str:

@@ -108,9 +108,10 @@ def find_literals(path: str, text: str) -> list[Literal]:
 
 
 def _blank(match: re.Match[str]) -> str:
-    if not match[1] and match[0].startswith("#define"):  # A macro's body is code.
+    is_comment = match[1] is not None
+    if not is_comment and match[0].startswith("#define"):  # A macro's body is code.
         return " " + match.re.sub(_blank, match[0][1:].replace("#", " "))
-    return _NOT_NEWLINE.sub(" " if match[1] else '"', match[0])
+    return _NOT_NEWLINE.sub(" " if is_comment else '"', match[0])
 
 
 def _parse(spelling: str) -> int | float | None:

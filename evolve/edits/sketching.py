@@ -75,13 +75,13 @@ def _separate(language: Language, text: str) -> tuple[str, list[str]]:
     kept = []
 
     def swap(match: re.Match[str]) -> str:
-        piece = match[0]
+        piece, is_comment = match[0], match[1] is not None
         if _may_be_misread(language, match):
             raise _Unsure
-        if match[1] and not _DIRECTIVE.match(piece):
+        if is_comment and not _DIRECTIVE.match(piece):
             return "\n" if "\n" in piece else " "
         kept.append(piece)
-        return " \0 " if match[1] or piece[0] == "#" else "\0"
+        return " \0 " if is_comment or piece[0] == "#" else "\0"
 
     code = language.inert.sub(swap, text)
     if any(stray in code for stray in ("\\", *language.strays)) or _STRANGE_SPACE.search(code):

@@ -43,7 +43,7 @@ class Document:
         self.lines = split_lines(text)
         self._bom = BOM if text.startswith(BOM) else ""
         self._newline = "\r\n" if 2 * text.count("\r\n") > text.count("\n") else "\n"
-        self._ends: list[str] = re.findall(r"\r\n|\n", text)
+        self._ends = re.findall(r"\r?\n", text) if "\r" in text else ["\n"] * text.count("\n")
         self._unended = len(self.lines) > len(self._ends)
         self._ends += [self._newline] * self._unended
 
