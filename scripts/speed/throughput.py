@@ -37,10 +37,12 @@ class Case:
     evaluator: str = "trivial"
     latency: float = 0.0
     concurrency: int = 2
+    rounds: int = 1
+    """The engines take turns, and each one's median counts."""
 
 
 CASES = {
-    "instant": Case({"germline": 2000, "gepa": 2000, "openevolve": 2000, "shinka": 200}),
+    "instant": Case({"germline": 2000, "gepa": 2000, "openevolve": 2000, "shinka": 200}, rounds=3),
     "scientific": Case({"germline": 2000, "shinka": 16}, evaluator="scientific"),
     "slow-model": Case(
         {"germline": 1000, "gepa": 1000, "openevolve": 1000, "shinka": 64},
@@ -137,7 +139,7 @@ def main() -> None:
     parser.add_argument("--case", action="append", choices=CASES)
     parser.add_argument("--engine", action="append", choices=["germline", *PEERS])
     parser.add_argument("--scale", type=float, default=1.0, help="shorten or lengthen every run")
-    parser.add_argument("--rounds", type=int, default=1, help="take turns, and give medians")
+    parser.add_argument("--rounds", type=int, help="how often the engines take turns")
     parser.add_argument("--cache", type=Path, default=DEFAULT_CACHE)
     parser.add_argument("--chart", type=Path, help="write the rates as an SVG file")
     options = parser.parse_args()
@@ -145,7 +147,7 @@ def main() -> None:
     for name in options.case or CASES:
         engines = [each for each in CASES[name].candidates if each in (options.engine or [each])]
         seen: dict[str, list[float]] = {engine: [] for engine in engines}
-        for engine in engines * options.rounds:
+        for engine in engines * (options.rounds or CASES[name].rounds):
             figures = measure(engine, CASES[name], options.scale, options.cache)
             seen[engine].append(figures["a second"])
             cells = (f"{value:.4g} {label}" for label, value in figures.items() if value)
