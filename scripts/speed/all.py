@@ -1,4 +1,4 @@
-"""Every comparison behind docs/performance.md, one after another. It takes most of an hour.
+"""Every comparison behind docs/performance.md, one after another. It takes half an hour.
 
     python scripts/speed/all.py [--quick] [--keep DIR] [--chart FILE]
 

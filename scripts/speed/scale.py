@@ -105,10 +105,10 @@ def main() -> None:
         for generations, folder in runs.items():
             if not folder.exists():
                 workload.write_task(folder / "task")
-            if size(folder) < generations:
+            if (before := size(folder)) < generations:
                 asyncio.run(grow(folder, generations))
-        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1000
-        print(f"Peak memory of this process, which grew the runs: {peak:.0f} MB")
+                peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1000
+                print(f"Peak memory in growing from {before:,} to {generations:,}: {peak:.0f} MB")
         if options.grow_only:
             return
         small, large = map(measure, runs.values())
