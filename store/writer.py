@@ -2,6 +2,7 @@
 
 import contextlib
 import threading
+import time
 
 from germline.store import disk, index, layout, recovery, refs, wal
 from germline.store.checkouts import Checkouts
@@ -96,13 +97,17 @@ class Writer:
             lock.close()
 
     def _keep_flushing(self) -> None:
-        while self._pending.wait() and not self._closing.wait(_FLUSH_SECONDS):
+        pause = _FLUSH_SECONDS
+        while self._pending.wait() and not self._closing.wait(pause):
             self._pending.clear()
+            began = time.monotonic()
             try:
                 self.flush()
                 self._packer.start_if_due()
             except (OSError, StoreError):
                 self._pending.set()
+            # What came in during this flush has been waiting already.
+            pause = max(_FLUSH_SECONDS - (time.monotonic() - began), 0.1)
             if self._closing.is_set():  # The wake-up call may just have been cleared.
                 return
 
