@@ -1,6 +1,6 @@
 """Every comparison behind docs/performance.md, one after another. It takes half an hour.
 
-    python scripts/speed/all.py [--quick] [--keep DIR] [--chart FILE]
+    uv run --group speed python scripts/speed/all.py [--quick] [--keep DIR] [--chart FILE]
 
 Run it on a quiet machine. Each script also runs alone, and has options of its own.
 """

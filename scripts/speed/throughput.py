@@ -43,6 +43,7 @@ class Case:
 
 CASES = {
     "instant": Case({"germline": 2000, "gepa": 2000, "openevolve": 2000, "shinka": 200}, rounds=3),
+    "short": Case({"germline": 200, "gepa": 200, "openevolve": 200}, rounds=3),
     "scientific": Case({"germline": 2000, "shinka": 16}, evaluator="scientific"),
     "slow-model": Case(
         {"germline": 1000, "gepa": 1000, "openevolve": 1000, "shinka": 64},
@@ -144,6 +145,8 @@ def main() -> None:
     parser.add_argument("--chart", type=Path, help="write the rates as an SVG file")
     options = parser.parse_args()
     rates: dict[str, dict[str, float]] = {}
+    # The peers' bytecode is compiled as they are installed, and ours by this.
+    measure("germline", CASES["short"], 0, options.cache)
     for name in options.case or CASES:
         engines = [each for each in CASES[name].candidates if each in (options.engine or [each])]
         seen: dict[str, list[float]] = {engine: [] for engine in engines}

@@ -55,6 +55,17 @@ def test_every_operator_lessons_and_feedback(evolve):
     assert "EVOLVE-BLOCK-START" in shown and ">>>>>>> REPLACE" in shown
 
 
+@pytest.mark.parametrize(("generations", "lessons"), [(12, 0), (40, 1)])
+def test_no_lessons_are_drawn_too_late_to_be_used(evolve, generations, lessons):
+    flags = ["--concurrency", 4, "--workers", 2]
+    with ModelServer(nudge) as server:
+        evolve(
+            server, DIFF_ONLY, "algorithm.lesson_interval=3", generations=generations, flags=flags
+        )
+    asked = [each for each in server.requests if each.prompt.startswith("You advise a search")]
+    assert min(len(asked), 1) == lessons
+
+
 def test_bad_replies_make_no_candidate_and_are_retried_with_the_reason(evolve):
     good = diff('    "w0": 0.0,', '    "w0": 1.0,')
     bad = {
