@@ -45,6 +45,8 @@ _SETTINGS = """\
 \tautoRefreshIndex = true
 [gc]
 \tauto = 0
+\t# Otherwise gc unpacks drafts and deletes their pack, while packing deletes the unpacked copies.
+\tcruftPacks = true
 [alias]
 \tlineage = "{}"
 """.format(_LINEAGE.replace("\\", "\\\\").replace('"', '\\"'))
@@ -103,7 +105,7 @@ def configure(git_dir: Path) -> None:
     """Add the settings that a clone does not bring, and keep any others."""
     config, info = git_dir / "config", git_dir / "info"
     text = config.read_bytes()
-    if b"lineage = " in text:
+    if b"cruftPacks = " in text:
         return
     if b"bare = true" not in text:
         raise StoreError(f"{git_dir} is not a bare repository: use `git clone --mirror`")

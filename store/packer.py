@@ -42,11 +42,11 @@ class Packer:
         return len(list(self._git_dir.glob("objects/pack/*.idx")))
 
     def _pack(self, spare_tags: int) -> None:
-        with contextlib.suppress(FileNotFoundError):
-            if time.time() - (self._git_dir / "gc.pid").stat().st_mtime < 600:
-                return  # The user's own `git gc` is at it.
-        self.loose_objects = 0
         with self.lock:
+            with contextlib.suppress(FileNotFoundError):
+                if time.time() - (self._git_dir / "gc.pid").stat().st_mtime < 600:
+                    return  # The user's own `git gc` is at it.
+            self.loose_objects = 0
             tags = threading.Thread(target=self._pack_tags, args=[spare_tags], daemon=True)
             try:
                 tags.start()

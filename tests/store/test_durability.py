@@ -146,7 +146,8 @@ def test_threads_processes_and_git_maintenance_share_a_store(run):
     with Store.open(run) as store, ThreadPoolExecutor(3) as pool:
         added = pool.map(lambda _: add_candidate(store).generation, range(40))
         git(run, "pack-refs", "--all")
-        git(run, "gc")
+        while (collected := run_git(run, "gc")).returncode:
+            assert b"could not find pack" in collected.stderr  # A writer was packing just then.
         generations += added
         for process in processes:
             generations += map(int, process.stdout)
@@ -155,6 +156,20 @@ def test_threads_processes_and_git_maintenance_share_a_store(run):
         assert sorted(generations) == list(range(1, 121))
         check_consistent(store, generations)
         check_git_agrees(store)
+
+
+def test_git_gc_beside_the_stores_own_packing_loses_no_draft(run):
+    with Store.open(run) as store, ThreadPoolExecutor(1) as pool:
+        drafts = [store.get(0).draft({"a.txt": b"%d" % n}) for n in range(30)]
+        for _ in range(10):
+            git(run, "repack", "-dq", "--geometric=2")
+            collecting = pool.submit(git, run, "gc")
+            while not collecting.done():
+                run_git(run, "prune-packed")  # The step of packing that deletes loose objects.
+            collecting.result()
+        for draft in drafts:
+            draft.publish(message="Kept")
+    assert_sound(run)
 
 
 def test_a_store_closes_and_packs_where_no_thread_can_start(run, monkeypatch):
