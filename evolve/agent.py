@@ -94,8 +94,9 @@ class Agent(ABC):
     @cached_property
     def _folder_of_module(self) -> Path | None:
         file = getattr(inspect.getmodule(type(self)), "__file__", None)  # A notebook has none.
-        has_rules = file and Path(file).with_name("components.yaml").is_file()
-        return Path(file).parent if file and has_rules else None
+        if file and Path(file).with_name("components.yaml").is_file():
+            return Path(file).parent
+        return None
 
     @property
     def snapshot(self) -> Snapshot:

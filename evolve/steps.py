@@ -62,7 +62,8 @@ class Steps:
         self.saved_leader = saved.leader
         for name, commits in saved.moves.items():
             old, new = (store.get(commit) if commit else None for commit in commits)
-            self._move({name: (old, new)})
+            # If a branch is elsewhere, its move is done already, or a person has moved it.
+            store.population.try_move(name, old, new)
 
     @property
     def saved_state(self) -> dict[str, Any]:
@@ -100,10 +101,6 @@ class Steps:
             + [("state", name, value) for name, value in changed.items()]
         )
         self._saved_state |= changed
-        self._move(moves)
-
-    def _move(self, moves: Moves) -> None:
-        """If a branch is elsewhere, its move is done already, or a person has moved it."""
         for name, (old, new) in moves.items():
             self._store.population.try_move(name, old, new)
 

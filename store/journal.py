@@ -69,10 +69,8 @@ class Journal:
         def look() -> list[tuple[str, bytes | Place]]:
             index, keys = self._index, self._recent_keys(kind)
             older = index.page(kind, low, high, reverse=reverse, size=size) if index else []
-            start, end = (
-                bisect_left(keys, low),
-                len(keys) if high is None else bisect_left(keys, high),
-            )
+            start = bisect_left(keys, low)
+            end = len(keys) if high is None else bisect_left(keys, high)
             places = range(start, end)[-size:] if reverse else range(start, end)[:size]
             newer = {keys[place]: self._recent[kind][keys[place]][1] for place in places}
             return sorted((dict(older) | newer).items(), reverse=reverse)[:size]

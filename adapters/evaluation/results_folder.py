@@ -5,11 +5,11 @@ import stat
 from pathlib import Path
 
 from germline.adapters.sandbox.warden.files import remove_tree
+from germline.store import disk
 
 MAX_ENTRIES = 10_000
 MAX_DEPTH = 16
 LOGS = ("job_log.out", "job_log.err")
-_NEW_FILE = os.O_WRONLY | os.O_CREAT | os.O_EXCL
 
 
 def make_empty(folder: Path) -> None:
@@ -51,15 +51,10 @@ def write(folder: Path, name: str, content: bytes) -> None:
     """Take the place of whatever has that name, and follow no link."""
     path = f"{folder}/{name}"
     try:
-        fd = os.open(path, _NEW_FILE, 0o666)
+        disk.create(path, content)
     except FileExistsError:
         remove_tree(path)
-        fd = os.open(path, _NEW_FILE, 0o666)
-    try:
-        while content:
-            content = content[os.write(fd, content) :]
-    finally:
-        os.close(fd)
+        disk.create(path, content)
 
 
 def _tidy(root: str, limit_mb: float) -> str | None:

@@ -12,7 +12,6 @@ PR_SET_PDEATHSIG, PR_SET_DUMPABLE, PR_SET_SECCOMP = 1, 4, 22
 PR_SET_CHILD_SUBREAPER, PR_SET_NO_NEW_PRIVS = 36, 38
 
 libc = ctypes.CDLL(None, use_errno=True)
-_FILE_NAMES = sys.getfilesystemencoding(), sys.getfilesystemencodeerrors()
 _CAPABILITY_HEADER = struct.pack("Ii", 0x20080522, 0)
 _DUMPABLE = [ctypes.c_long(each) for each in (PR_SET_DUMPABLE, 1, 0, 0, 0)]
 # Looked up here, once. Even `os._exit` would have each fork search the libraries for its symbol.
@@ -40,7 +39,7 @@ def prctl(option: int, value: int) -> None:
 
 
 def mount(source: str, target: str, flags: int, kind: str = "", options: str = "") -> None:
-    paths = source.encode(*_FILE_NAMES), target.encode(*_FILE_NAMES)
+    paths = os.fsencode(source), os.fsencode(target)
     checked(libc.mount(*paths, kind.encode(), flags, options.encode()), f"mount {target}")
 
 

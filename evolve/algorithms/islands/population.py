@@ -45,7 +45,7 @@ class Group:
         return len(self) == len(self._slots)
 
     def ranked(self) -> list[Member]:
-        return sorted(sorted(self, key=_GENERATION), key=attrgetter("fitness"), reverse=True)
+        return sorted(self, key=lambda member: (-member.fitness, member.generation))
 
     def worst(self) -> Member:
         """Of equals, the oldest, so that a search can drift across a plateau."""
