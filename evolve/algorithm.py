@@ -152,6 +152,7 @@ class Algorithm(ABC):
     def save_members(self) -> None:
         """Move the branches now, for a change to `members` made outside any step."""
         self._steps.save(None, self.members, self.leader.generation or 0)
+        self._steps.move_branches()
 
     @contextmanager
     def step(self) -> Iterator[None]:
@@ -160,6 +161,7 @@ class Algorithm(ABC):
             raise BudgetReached(reason)
         with self._following(self._steps.open()):
             yield
+        self._steps.move_branches()
 
     async def keep_stepping(
         self,
@@ -172,7 +174,7 @@ class Algorithm(ABC):
 
         Each step may make one candidate, and opens only if the budget can see that through. It
         must change `state` and `members` only after its last `await`, since any step's end saves
-        them.
+        them. The members' branches follow within a second.
         """
 
         async def take_step(number: int) -> None:

@@ -8,6 +8,9 @@ from germline.evolve.errors import BudgetReached
 from germline.evolve.meter import Meter
 from germline.evolve.steps import Steps
 
+_BRANCH_SECONDS = 0.9
+"""In a quick search a slot changes hands several times within this, and its branch moves once."""
+
 
 async def keep_going(
     take_step: Callable[[int], Coroutine[Any, Any, None]],
@@ -31,6 +34,13 @@ async def keep_going(
         affordable = min(meter.generations_left, meter.evaluations_left / evaluations_each)
         return len(running) + 1 <= min(at_once, affordable)
 
+    async def move_branches() -> None:
+        while True:
+            await asyncio.sleep(_BRANCH_SECONDS)
+            steps.move_branches()
+
+    mover = asyncio.create_task(move_branches())
+    mover.add_done_callback(ended.put_nowait)  # It ends only by failing.
     try:
         while True:
             while may_open():
@@ -46,6 +56,7 @@ async def keep_going(
                 if not isinstance(error, BudgetReached):
                     meter.halt(str(error))
     finally:
-        for task in running:
+        for task in (mover, *running):
             task.cancel()
-        await asyncio.gather(*running, return_exceptions=True)
+        await asyncio.gather(mover, *running, return_exceptions=True)
+        steps.move_branches()

@@ -3,9 +3,10 @@
 from collections.abc import Iterator, Mapping, MutableMapping
 from typing import Any
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel
 
 from germline.evolve import journal
+from germline.evolve.meter import Entry
 from germline.evolve.schema import Frozen
 from germline.store import Snapshot, Store
 
@@ -14,7 +15,7 @@ Moves = dict[str, tuple[Snapshot | None, Snapshot | None]]
 
 
 class Members(MutableMapping[str, Snapshot]):
-    """The population. A change reaches its branch when the step that made it ends."""
+    """The population. A change is saved when the step that made it ends, and its branch follows."""
 
     def __init__(self, store: Store, scope: Mapping[str, str]) -> None:
         self._members = {name: each.with_scope(scope) for name, each in store.population.items()}
@@ -45,7 +46,6 @@ class Checkpoint(Frozen):
     next_step: int = journal.OUTSIDE_STEPS + 1
     open_steps: tuple[int, ...] = ()
     leader: int = 0
-    moves: dict[str, tuple[str | None, str | None]] = Field(default_factory=dict)
 
 
 class Steps:
@@ -60,10 +60,11 @@ class Steps:
         self._open = set(self.interrupted)
         self._saved_state = dict(store.records.scan("state"))
         self.saved_leader = saved.leader
-        for name, commits in saved.moves.items():
-            old, new = (store.get(commit) if commit else None for commit in commits)
-            # If a branch is elsewhere, its move is done already, or a person has moved it.
-            store.population.try_move(name, old, new)
+        self._unmoved: Moves = {
+            name: (store.get(old) if old else None, store.get(new) if new else None)
+            for name, (old, new) in store.records.scan("move")
+        }
+        self.move_branches()
 
     @property
     def saved_state(self) -> dict[str, Any]:
@@ -85,24 +86,31 @@ class Steps:
         self.save(state, members, leader)
 
     def save(self, state: BaseModel | None, members: Members, leader: int) -> None:
-        """Record first and move branches after, so a kill between the two can be made good."""
-        moves = members.take_moves()
+        """Record the moves that the branches must make, so that a kill loses none."""
         checkpoint = Checkpoint(
-            next_step=self._next,
-            open_steps=tuple(sorted(self._open)),
-            leader=leader,
-            moves={name: (_commit(old), _commit(new)) for name, (old, new) in moves.items()},
+            next_step=self._next, open_steps=tuple(sorted(self._open)), leader=leader
         )
+        entries: list[Entry] = [("run", "checkpoint", vars(checkpoint))]
         # Each field is a record, written when it changes. The list keeps None from deleting it.
         fields = state.model_dump(mode="json") if state else {}
         changed = {k: [v] for k, v in fields.items() if [v] != self._saved_state.get(k)}
-        self._store.records.write(
-            [("run", "checkpoint", checkpoint.model_dump())]
-            + [("state", name, value) for name, value in changed.items()]
-        )
+        entries += [("state", name, value) for name, value in changed.items()]
+        moves = {
+            name: (self._unmoved[name][0] if name in self._unmoved else old, new)
+            for name, (old, new) in members.take_moves().items()
+        }
+        entries += [("move", name, [*map(_commit, ends)]) for name, ends in moves.items()]
+        self._store.records.write(entries)
         self._saved_state |= changed
-        for name, (old, new) in moves.items():
+        self._unmoved |= moves
+
+    def move_branches(self) -> None:
+        """Bring the branches up to the last save. Each moves once, however often it changed."""
+        for name, (old, new) in self._unmoved.items():
+            # If a branch is elsewhere, its move is done already, or a person has moved it.
             self._store.population.try_move(name, old, new)
+        self._store.records.write([("move", name, None) for name in self._unmoved])
+        self._unmoved = {}
 
 
 def _commit(snapshot: Snapshot | None) -> str | None:

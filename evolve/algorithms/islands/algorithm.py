@@ -1,6 +1,5 @@
 """The loop: plan, breed, score, admit."""
 
-from asyncio import CancelledError
 from random import Random
 
 from germline.evolve import journal
@@ -15,7 +14,7 @@ from germline.evolve.algorithms.islands.planner import Planner
 from germline.evolve.algorithms.islands.population import Island, Member, migrants
 from germline.evolve.algorithms.islands.state import IslandsState, Plan, defer
 from germline.evolve.edits import adapt_step
-from germline.evolve.errors import BudgetReached, Refused, SetupError
+from germline.evolve.errors import Refused, SetupError
 from germline.evolve.inbox import Inbox
 from germline.evolve.results import Results
 from germline.store import Snapshot
@@ -54,13 +53,7 @@ class Islands(Algorithm):
 
     async def evolve(self) -> Snapshot:
         await self._populate()
-        try:
-            await self.keep_stepping(
-                self._step, at_once=self._at_once, overtime=self._inbox.waiting
-            )
-        except (BudgetReached, CancelledError):
-            self.save_members()  # With no move left to make good, a person may undo any.
-            raise
+        await self.keep_stepping(self._step, at_once=self._at_once, overtime=self._inbox.waiting)
 
     @property
     def _at_once(self) -> int:
