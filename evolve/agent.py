@@ -169,7 +169,7 @@ class Agent(ABC):
             prompt = "\n\n".join(filter(None, [task.question.strip(), environment.opening]))
             system = environment.instructions
             request = replace(request, prompt=prompt, system=system, environment=environment)
-        return (await self._attempt(request)).model_copy(update={"task": task})
+        return (await self._attempt(request)).on(task)
 
 
 def _output(trajectory: Trajectory) -> str:

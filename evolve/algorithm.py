@@ -198,7 +198,7 @@ class Algorithm(ABC):
         """Make a choice that depends on other steps, so that a redone step makes the same one."""
         thread = journal.current()
         key, random = thread.next_key("decision"), thread.fork().random
-        if (record := self.run.store.records.get(journal.KIND, key)) is not None:
+        if (record := journal.recall(self.run.store, key)) is not None:
             return kind.model_validate(record)
         choice = choose(random)
         record = choice.model_dump(mode="json", exclude_defaults=True)
@@ -207,7 +207,8 @@ class Algorithm(ABC):
 
     @contextmanager
     def _following(self, number: int) -> Iterator[None]:
-        with journal.following(journal.Thread(journal.Step(number, self.run.settings.seed))):
+        step = journal.Step(number, self.run.settings.seed, number >= self._steps.first_new)
+        with journal.following(journal.Thread(step)):
             try:
                 yield
             except Refused as refusal:
@@ -246,7 +247,7 @@ class Algorithm(ABC):
         """Make a draft a candidate, or raise `Duplicate` if it is that kind of repeat."""
         thread = journal.current()
         key = thread.next_key("commit")
-        record = self.run.store.records.get(journal.KIND, key)
+        record = journal.recall(self.run.store, key)
         # Under a changed evaluator or changed settings, a redone step may take another course.
         if record and (committed := self.get(record["generation"])).id == draft.id:
             return committed

@@ -101,7 +101,7 @@ class Evaluations:
             await twin.wait()
         record = self._store.records.get(KIND, key)
         if record and (cached := Outcome.model_validate(record)).stands(self.executor.timeout):
-            return cached.trajectory.model_copy(update={"task": task})
+            return cached.trajectory.on(task)
         self._meter.admit_evaluation(running=len(self._running))
         self._running[key] = asyncio.Event()
         try:
@@ -157,7 +157,7 @@ class Evaluations:
     def _record(self, key: str, job: Job, trajectory: Trajectory) -> Trajectory:
         wrote = job.results_dir.is_dir()
         outcome = Outcome(
-            trajectory=trajectory.model_copy(update={"task": None}),
+            trajectory=trajectory.on(None),
             evaluator=self.executor.fingerprint,
             task_id=job.task and job.task.task_id,
             sample=job.sample,
@@ -168,4 +168,4 @@ class Evaluations:
         if wrote:  # Not through pydantic, which cannot dump a file name that is not UTF-8.
             record["artifacts"] = self._folders.collect(job.results_dir)
         self._meter.charge_evaluation(trajectory, (KIND, key, record))
-        return trajectory.model_copy(update={"task": job.task})
+        return trajectory.on(job.task)

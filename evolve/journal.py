@@ -13,9 +13,10 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import cached_property
 from random import Random
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from germline.evolve.results import Usage
+from germline.store import Store
 
 T = TypeVar("T")
 
@@ -35,6 +36,8 @@ def step_of(key: str) -> int:
 class Step:
     number: int
     seed: int
+    is_new: bool = False
+    """Whether it is running for the first time, so that no entry can be waiting."""
     model: str | None = None
     """The worker that the step last called, which is credited with what it then commits."""
     group: str | None = None
@@ -73,6 +76,11 @@ _current: ContextVar[Thread] = ContextVar("journal thread")
 
 def current() -> Thread:
     return _current.get()
+
+
+def recall(store: Store, key: str) -> Any | None:
+    """The entry that an earlier run of the present step has left."""
+    return None if current().step.is_new else store.records.get(KIND, key)
 
 
 @contextmanager

@@ -27,12 +27,14 @@ async def keep_going(
     stop: BaseException | None = None
 
     def may_open() -> bool:
+        if len(running) >= at_once:
+            return False
         if stop or meter.reached(evaluations_needed=evaluations_each):
             if steps.interrupted:  # It may hold a reply or a candidate that is paid for.
                 return True
             return not (stop or running) and bool(overtime())
         affordable = min(meter.generations_left, meter.evaluations_left / evaluations_each)
-        return len(running) + 1 <= min(at_once, affordable)
+        return len(running) + 1 <= affordable
 
     async def move_branches() -> None:
         while True:

@@ -87,7 +87,7 @@ class Proposals:
         """Record a proposal that made no candidate."""
         thread = journal.current()
         key = thread.next_key("refusal")
-        if self._store.records.get(journal.KIND, key):
+        if journal.recall(self._store, key):
             return  # A redone step's, which says nothing about the present workers.
         self._store.records.put(journal.KIND, key, {"reason": reason})
         if thread.step.model is None:
@@ -144,7 +144,7 @@ class Proposals:
     ) -> Call:
         thread = journal.current()
         key = thread.next_key("call")
-        if record := self._store.records.get(journal.KIND, key):
+        if record := journal.recall(self._store, key):
             call = Call.model_validate(record)
         else:
             prompt, system = map(self._store.secrets.redact, (prompt, system))

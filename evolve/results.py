@@ -64,6 +64,10 @@ class Trajectory(Frozen):
     seconds: float = 0.0
     error_message: str | None = None
 
+    def on(self, task: Task | None) -> "Trajectory":
+        """The same, as an attempt at that task."""
+        return self if task is self.task else self.model_copy(update={"task": task})
+
 
 @dataclass(frozen=True)
 class Results:

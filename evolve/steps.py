@@ -58,6 +58,7 @@ class Steps:
         self._next = max(saved.next_step, journal.step_of(last_key) + 1)
         self.interrupted = [*saved.open_steps, *range(saved.next_step, self._next)]
         self._open = set(self.interrupted)
+        self.first_new = self._next
         self._saved_state = dict(store.records.scan("state"))
         self.saved_leader = saved.leader
         self._unmoved: Moves = {

@@ -66,8 +66,10 @@ class Found(NamedTuple):
             descriptor = os.open(self.name, flags, dir_fd=self.parent)
         except PermissionError:
             raise DraftRefused(f"Cannot read {self.path}: permission denied") from None
-        with open(descriptor, "rb") as file:
-            content = file.read(self.status.st_size)
+        try:
+            content = disk.read(descriptor, self.status.st_size)
+        finally:
+            os.close(descriptor)
         return File(content, executable=bool(self.status.st_mode & stat.S_IXUSR))
 
     def overwrite(self, content: bytes) -> os.stat_result:

@@ -22,6 +22,7 @@ CREATE TABLE IF NOT EXISTS records (
 ) WITHOUT ROWID;
 """
 _SELECT = "SELECT key, blob, line FROM records JOIN segments USING (segment) WHERE kind = ?"
+_FIND = f"{_SELECT} AND key = ?"
 # One statement for a whole segment, as each statement has to win the GIL back.
 _NAMES = "json_extract(value, '$[0]'), json_extract(value, '$[1]')"
 _INSERT = f"REPLACE INTO records SELECT {_NAMES}, ?, key FROM json_each(?)"
@@ -73,7 +74,7 @@ class Index:
             self._last_keys[kind] = last[0][0] if last else ""
         if key > self._last_keys[kind]:  # Most keys count upwards, so this is the usual miss.
             return None
-        rows = self._db.execute(f"{_SELECT} AND key = ?", (kind, key)).fetchall()
+        rows = self._db.execute(_FIND, (kind, key)).fetchall()
         return rows[0][1:] if rows else None
 
     def page(

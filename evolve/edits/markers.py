@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 from itertools import accumulate
 
 from germline.evolve.edits.edit import EditError, one_line
@@ -46,10 +47,15 @@ def marked_regions(lines: Sequence[str]) -> list[range]:
     return found
 
 
-def mentions(lines: Sequence[str]) -> list[int]:
+def mentions(lines: Sequence[str]) -> tuple[int, ...]:
     """The indexes of the lines that hold a marker or something like one."""
-    *before_each, _ = _LOWER_MENTION.split("\n".join(lines).lower())
-    return [*dict.fromkeys(accumulate(text.count("\n") for text in before_each))]
+    return _mentions("\n".join(lines).rstrip("\n"))
+
+
+@lru_cache(2)  # One edit checks its two versions several times.
+def _mentions(text: str) -> tuple[int, ...]:
+    *before_each, _ = _LOWER_MENTION.split(text.lower())
+    return tuple(dict.fromkeys(accumulate(part.count("\n") for part in before_each)))
 
 
 def fixed_parts(length: int, editable: Sequence[range]) -> list[slice]:
@@ -100,4 +106,4 @@ def outside(path: str, where: str) -> EditError:
 
 
 def _lines(content: bytes) -> list[str]:
-    return content.decode("utf-8-sig", "surrogateescape").split("\n")
+    return content.decode(errors="surrogateescape").removeprefix(BOM).split("\n")

@@ -33,7 +33,7 @@ _NEEDLESS_SPACE = re.compile(
     r"|(?<=[\d.xa-fA-F][eEpP] )[-+]|(?<=[eEpP][-+] )\d)"
 )
 _STRANGE_SPACE = re.compile(r"[^\S \t\n]")
-_INDENT = re.compile(r"^[ \t]*+(?=\S)", re.MULTILINE)
+_INDENT = re.compile(r"\n([ \t]*+)(?=\S)")
 _NOT_BRACKETS = bytes(set(range(256)) - set(b"()[]{}\n"))
 _AS_PARENTHESES = bytes.maketrans(b"[]{}", b"()()")
 
@@ -127,4 +127,5 @@ def _statements(code: str) -> str:
         ends = (" " if depth else "\n" for depth in accumulate(changes))
         code = "".join(map(add, code.split("\n"), ends))
     statements = "\n".join(filter(None, _collapsed(code)))
-    return f"{_INDENT.findall(code)}{_tight(statements)}"
+    indents = ",".join(_INDENT.findall("\n" + code))
+    return f"{indents};{_tight(statements)}"
