@@ -14,13 +14,14 @@ from typing import TypeVar
 import pygit2
 
 from germline.store import disk
+from germline.store.cache import Recent
 from germline.store.errors import StoreError
 from germline.store.git import git
 
 T = TypeVar("T")
 
 _FAILURES = (KeyError, OSError, ValueError, pygit2.GitError)
-_CACHED_BYTES, _CACHED_SIZE = 8 << 20, 1 << 20
+_CACHED_BYTES, _CACHED_SIZE = 4 << 20, 1 << 20
 _WORTH_A_PACK = 200
 _REOPEN_SECONDS = 5.0
 """libgit2 holds on to packs that git has since deleted, until its database is dropped."""
@@ -53,8 +54,7 @@ class Objects:
     def __init__(self, git_dir: Path) -> None:
         self.git_dir = git_dir
         self._folder = str(git_dir / "objects")
-        self._recent: dict[str, bytes] = {}
-        self._recent_bytes = 0
+        self._recent = Recent[bytes](_CACHED_BYTES)
         self._reopen()
 
     def read(self, oid: str) -> bytes:
@@ -129,13 +129,8 @@ class Objects:
         return self._ask(oid, lambda database: database.read_header(oid)[1])
 
     def _remember(self, oid: str, content: bytes) -> bytes:
-        """A search reads the same few files again and again, soon after writing them."""
-        if self._recent_bytes > _CACHED_BYTES:
-            self._recent, self._recent_bytes = {}, 0
-        if len(content) <= _CACHED_SIZE:
-            self._recent[oid] = content
-            self._recent_bytes += len(content) + 200
-        return content
+        size = len(content)
+        return self._recent.put(oid, content, size) if size <= _CACHED_SIZE else content
 
     def _reopen(self) -> None:
         self._database = pygit2.Odb(self._folder)

@@ -4,6 +4,7 @@ import functools
 import os
 from collections.abc import Callable, Iterator, Mapping
 
+from germline.store.cache import Recent
 from germline.store.errors import DraftRefused, StoreError
 from germline.store.listing import Listing
 from germline.store.objects import Objects, object_id
@@ -32,9 +33,7 @@ def _is_link(entry: Entry | None) -> bool | None:
 class Trees:
     def __init__(self, objects: Objects) -> None:
         self.objects = objects
-        self._recent: dict[str, Rows] = {}
-        self._older: dict[str, Rows] = {}
-        self._recent_bytes = 0
+        self._recent = Recent[Rows](_CACHED_BYTES)
         self._listed = EMPTY, _NO_PATHS
         self.find: Callable[[str, str], Entry | None] = functools.lru_cache(_CACHED_LOOKUPS)(
             self._find
@@ -120,7 +119,7 @@ class Trees:
         oid = object_id("tree", rows.content)
         if rows.content or not prefix:
             made[oid] = rows.content
-            self._remember(oid, rows)
+            self._recent.put(oid, rows, len(rows.content))
         return oid
 
     def _rows(self, tree: str) -> Rows:
@@ -128,13 +127,6 @@ class Trees:
             return _NO_ROWS
         rows = self._recent.get(tree)
         if rows is None:
-            rows = self._older.get(tree) or Rows.parse(self.objects.read(tree))
-            self._remember(tree, rows)
+            rows = Rows.parse(self.objects.read(tree))
+            self._recent.put(tree, rows, len(rows.content))
         return rows
-
-    def _remember(self, tree: str, rows: Rows) -> None:
-        """Trees that are still in use outlive a full cache, by moving back from the older half."""
-        if self._recent_bytes > _CACHED_BYTES:
-            self._older, self._recent, self._recent_bytes = self._recent, {}, 0
-        self._recent[tree] = rows
-        self._recent_bytes += len(rows.content) + 400

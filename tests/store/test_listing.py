@@ -6,6 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from germline.store import File, Store
+from germline.store.cache import Recent
 from germline.store.objects import Objects
 from support.stock_git import git
 
@@ -41,6 +42,6 @@ def test_a_pruned_draft_does_not_spoil_the_next_listing(store, root, monkeypatch
     store.flush()
     git(store.path, "gc", "--prune=now")
     monkeypatch.setattr(store._trees, "objects", Objects(store.git_dir))  # As if long after.
-    store._trees._recent.clear()
+    monkeypatch.setattr(store._trees, "_recent", Recent(0))
     assert draft.id not in store._trees.objects
     assert list(root.files) == paths
