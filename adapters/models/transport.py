@@ -5,10 +5,10 @@ import os
 from collections.abc import Callable
 from functools import cached_property
 from typing import TYPE_CHECKING
-from urllib.parse import urlsplit
 
 from germline.adapters.models import anthropic_messages
 from germline.adapters.models.failures import Failure, read_failure
+from germline.adapters.models.proxy import find_proxy
 from germline.adapters.models.route import Route
 from germline.adapters.models.wire import MALFORMED, Json, Reply, decode, encode
 from germline.evolve.errors import SetupError
@@ -30,7 +30,7 @@ class Transport:
     def __init__(self, route: Route, timeout: float) -> None:
         self._route = route
         self._timeout = timeout
-        self._headers, self._proxy = _headers(route), _proxy(route)
+        self._headers, self._proxy = _headers(route), find_proxy(route)
         self._reached = False
         self.proven = False
         """Whether a request has had a reply, which shows that the key and the name are right."""
@@ -122,21 +122,6 @@ def _exported_headers(route: Route) -> dict[str, str]:
             raise SetupError(f"{variable} holds a character that no header can")
         headers[name.lower()] = value
     return headers
-
-
-def _proxy(route: Route) -> str | None:
-    """Left to itself, aiohttp would look this up for each request, and read keys from `.netrc`."""
-    if route.local:
-        return None
-    from urllib.request import getproxies, proxy_bypass
-
-    address, proxies = urlsplit(route.base_url), getproxies()
-    proxy = proxies.get(address.scheme) or proxies.get("all")
-    # urllib takes `*` only alone, and an IPv6 address only without its brackets.
-    exempt = map(str.strip, proxies.get("no", "").split(","))
-    if not proxy or "*" in exempt or proxy_bypass(address.netloc) or proxy_bypass(route.host):
-        return None
-    return proxy if "://" in proxy else f"http://{proxy}"
 
 
 def _describe(error: BaseException) -> str:

@@ -2,13 +2,15 @@ import asyncio
 import json
 import os
 import re
+from base64 import b64decode
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from germline.adapters.models import anthropic_messages, transport
+from germline.adapters.models import anthropic_messages
 from germline.adapters.models.openai_chat import without_reasoning
+from germline.adapters.models.proxy import find_proxy
 from germline.adapters.models.wire import decode
 from germline.evolve.errors import MachineryError, SetupError
 from germline.evolve.results import Usage
@@ -196,19 +198,37 @@ async def test_a_remote_endpoint_is_reached_through_the_proxy(serve, monkeypatch
     assert (await model.complete(ASK)).output == "From the proxy"
     assert proxy.requests[0].headers["Proxy-Authorization"] == "Basic bWU6d29yZA=="
     monkeypatch.setenv("no_proxy", "localhost,.invalid")
-    assert transport._proxy(model.route) is None
+    assert find_proxy(model.route) is None
 
 
 @pytest.mark.parametrize(
     ("host", "exempt"),
-    [("models.invalid", "localhost, *"), ("[fd00::1]:8000", "fd00::1"), ("gpu:8000", "gpu:8000")],
+    [
+        ("models.invalid", "localhost, *"),
+        ("[fd00::1]:8000", "fd00::1"),
+        ("gpu:8000", "gpu:8000"),
+        ("10.1.2.3:8000", "localhost, 10.0.0.1/8"),
+        ("[fd00::1]", "10.0.0.0/8,fd00::/8"),
+    ],
 )
 async def test_no_proxy_is_read_as_other_clients_read_it(serve, monkeypatch, host, exempt):
     monkeypatch.setenv("http_proxy", "http://127.0.0.1:1")
     route = serve("Unused", base_url=f"http://{host}/v1")[0].route
-    for listed, proxy in ("other", "http://127.0.0.1:1"), (exempt, None):
+    for listed, proxy in ("other,172.16.0.0/12", "http://127.0.0.1:1"), (exempt, None):
         monkeypatch.setenv("no_proxy", listed)
-        assert transport._proxy(route) == proxy
+        assert find_proxy(route) == proxy
+
+
+@pytest.mark.parametrize(
+    ("written", "sent"),
+    [("zoë:пароль", "zoë:пароль"), ("me:%D1%8F%40", "me:я@"), ("me:a@b/c#d", "me:a@b/c#d")],
+)
+async def test_a_proxys_password_may_hold_any_letter(serve, monkeypatch, written, sent):
+    _, proxy = serve("From the proxy")
+    monkeypatch.setenv("http_proxy", f"http://{written}@127.0.0.1:{proxy.port}")
+    monkeypatch.setenv("no_proxy", "")
+    await serve("Unused", base_url="http://models.invalid/v1")[0].complete(ASK)
+    assert b64decode(proxy.requests[0].headers["Proxy-Authorization"][6:]).decode() == sent
 
 
 async def test_unreadable_certificates_are_named(serve, monkeypatch, tmp_path):
