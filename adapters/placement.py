@@ -1,6 +1,5 @@
 """The settings that say where evaluations take place."""
 
-import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self
 
@@ -13,6 +12,7 @@ from pydantic import (
     model_validator,
 )
 
+from germline.adapters.cores import usable_cores
 from germline.adapters.evaluation.config import EvaluatorConfig
 from germline.adapters.models.config import check_url
 from germline.evolve.errors import SetupError
@@ -22,8 +22,7 @@ MAX_DEFAULT_WORKERS = 8
 
 
 def default_workers() -> int:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return min(cores or 1, MAX_DEFAULT_WORKERS)
+    return min(usable_cores(), MAX_DEFAULT_WORKERS)
 
 
 class Tls(Settings):

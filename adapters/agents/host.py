@@ -1,14 +1,15 @@
 """What the agents of one process share: models, a budget, and the rules of confinement."""
 
 import asyncio
-import os
 import resource
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
+from germline.adapters.cores import usable_cores
 from germline.adapters.models.config import ModelConfig
 from germline.adapters.sandbox.config import SandboxConfig
 from germline.evolve.results import Trajectory
@@ -39,7 +40,7 @@ class Host:
 
     def __post_init__(self) -> None:
         self.requests = asyncio.Semaphore(self.concurrency)
-        self.starts = asyncio.Semaphore((os.cpu_count() or 1) + 1)
+        self.starts = asyncio.Semaphore(usable_cores() + 1)
         """Turns for confined commands to start in."""
 
     async def __aenter__(self) -> Self:
@@ -68,3 +69,5 @@ class Host:
         """Spend the run's budget from now on, and keep its store out of sight."""
         self.admit, self.charge = run.meter.admit_call, run.meter.charge_call
         self.hidden += [run.store.path, run.store.working_dir]
+        if self.models:  # It is slow to load, and the start's evaluation is a wait anyway.
+            asyncio.get_running_loop().run_in_executor(None, import_module, "aiohttp")
