@@ -22,6 +22,8 @@ log = logging.getLogger("germline")
 
 KIND = "outcome"
 RETRY_DELAYS = (0.2, 2.0, 10.0)
+UNCHECKED_FAILURES = 2
+"""Models often import what is not installed, so not each such failure costs a run of the start."""
 
 
 class Outcome(Frozen):
@@ -67,7 +69,8 @@ class Evaluations:
         self._folders = folders
         self._slots = asyncio.Semaphore(executor.slots)
         self._running: dict[str, asyncio.Event] = {}
-        self._set_up_proven = False
+        self._suspects: list[Snapshot] | None = None
+        """What has lacked something since the set-up last worked. None until it has."""
         self._proving = asyncio.Lock()
         office = store.records.get("run", "evaluator")
         if office is None or office["fingerprint"] != executor.fingerprint:
@@ -113,7 +116,8 @@ class Evaluations:
                     trajectory = await self._run(job)
                     if task is None and lacks_something(trajectory):
                         await self._prove_set_up(job)
-                self._set_up_proven |= trajectory.status == "ok" and not interrupted
+                if trajectory.status == "ok" and not interrupted:
+                    self._suspects = []
                 trajectory = self._record(key, job, trajectory)
         finally:
             self._running.pop(key).set()
@@ -121,9 +125,10 @@ class Evaluations:
         return trajectory
 
     async def _prove_set_up(self, failed: Job) -> None:
-        """The start's score may be from another day or machine. Raise if it cannot run here."""
+        """Raise if the start cannot run here and now, whatever its score from before."""
         async with self._proving:
-            if self._set_up_proven:
+            if self._suspects is not None and len(self._suspects) < UNCHECKED_FAILURES:
+                self._suspects.append(failed.snapshot)
                 return
             start = self._store.get(0).with_full_scope()
             known = read_outcomes(self._store, start, self.executor.fingerprint)
@@ -134,11 +139,19 @@ class Evaluations:
                 folders.remove(folder)
             if lacks_something(attempt):
                 folders.remove(failed.results_dir)  # Or a resume would adopt the failure.
-                raise SetupError(
-                    f"the start can no longer be evaluated: {attempt.error_message}\n"
-                    "Fix that (--python picks the evaluator's interpreter), and resume."
-                )
-            self._set_up_proven = True
+                raise self._broken_set_up(attempt)
+            self._suspects = []
+
+    def _broken_set_up(self, attempt: Trajectory) -> SetupError:
+        for snapshot in self._suspects or ():
+            self.forget(snapshot)
+        names = " ".join(f"gen_{s.generation}" for s in self._suspects or () if s.generation)
+        return SetupError(
+            f"the start can no longer be evaluated: {attempt.error_message}\n"
+            "Fix that (--python picks the evaluator's interpreter), and resume."
+            + f" To score again what failed meanwhile, reevaluate {names}."
+            * bool(names)
+        )
 
     def _is_first_evaluator(self, snapshot: Snapshot) -> bool:
         """Whether `gen_N/results` is this evaluator's, so that it never adopts another's."""

@@ -10,6 +10,7 @@ from germline.store import Store
 from support.model_server import ModelServer
 from support.runs import (
     candidates,
+    diff,
     germline,
     git,
     make_task,
@@ -138,3 +139,60 @@ def test_a_folder_that_holds_something_else_is_left_alone(run, task, tmp_path):
     output = germline("run", make_task(tmp_path / "other", size=3), "--results-dir", run, ok=False)
     assert "another start" in output.stderr
     assert (candidates(run), (run / "experiment_config.yaml").read_text()) == before
+
+
+def test_branches_follow_a_live_run_and_a_kill_loses_no_move(task, tmp_path):
+    run = tmp_path / "run"
+    # In an archive that never fills, every scored candidate keeps a branch.
+    settings = ("--set", "algorithm.archive_size=10000", "--set", "algorithm.operators={tune: 1}")
+
+    def waiting_moves():
+        with Store.open(run, read_only=True) as store:
+            return dict(store.records.scan("move"))
+
+    with start("run", task, "--results-dir", run, "--generations", 10**6, *settings) as driver:
+        try:
+            wait_for(lambda: (run / "result.json").exists())
+            wait_for(lambda: git(run, "branch", "--list", "population/archive/5"))
+            wait_for(waiting_moves)
+        finally:
+            driver.kill()
+    germline("resume", run, "--generations", 1)
+    assert not waiting_moves()
+    assert {row.generation for row in candidates(run)[1:] if row.status == "ok"} <= {
+        row.generation for row in population(run)
+    }
+
+
+def test_a_set_up_that_breaks_in_mid_run_stops_it_and_costs_no_candidate(tmp_path):
+    (data := tmp_path / "data").mkdir()
+    (data / "table").touch()
+    task, run = make_task(tmp_path / "task", before=f'open("{data}/table")'), tmp_path / "run"
+
+    def reply(request):
+        if request.number == 4:
+            (data / "table").unlink()
+        return nudge(request)
+
+    with ModelServer(reply) as server:
+        flags = with_model(server, f"sandbox.read=[{data}]", "algorithm.operators={diff: 1}")
+        flags += ["--workers", 1, "--concurrency", 1, "--generations", 12]
+        error = germline("run", task, "--results-dir", run, *flags, ok=False).stderr
+        assert (
+            "the start can no longer be evaluated" in error and "reevaluate gen_5 gen_6." in error
+        )
+        assert server.count == 7
+        (data / "table").touch()
+        germline("reevaluate", run, "gen_5", "gen_6")
+        germline("resume", run)
+    assert [row.status for row in candidates(run)] == ["ok"] * 13
+
+
+def test_candidates_that_lack_a_library_do_not_stop_the_run(task, tmp_path):
+    def reply(request):
+        return diff("WEIGHTS = {", f"import absent_{request.number}\nWEIGHTS = {{")
+
+    with ModelServer(reply) as server:
+        flags = with_model(server, "algorithm.operators={diff: 1}", "algorithm.repair_weight=0")
+        germline("run", task, "--results-dir", tmp_path / "run", "--generations", 8, *flags)
+    assert result(tmp_path / "run")["outcomes"] == {"ok": 1, "incorrect": 8}
