@@ -1,22 +1,19 @@
 """One warden serves job after job, and may start before there is any."""
 
 import os
-import re
 import sys
 import tempfile
 from pathlib import Path
 
 import pytest
 
-from germline.adapters.sandbox.command import Command, WarmUp
+from germline.adapters.sandbox.command import Command
 from germline.adapters.sandbox.config import SandboxConfig
 from germline.adapters.sandbox.paths import real_path
 from germline.adapters.sandbox.profile import Profile
 from germline.adapters.sandbox.sandbox import Sandbox
 from germline.evolve.errors import MachineryError
 from support.evaluating import KERNELS, open_bench, running, until, write
-
-KERNEL_RELEASE = tuple(map(int, re.findall(r"\d+", os.uname().release)[:2]))
 
 
 def shell(script, cwd, **fields):
@@ -108,28 +105,3 @@ def test_paths_are_resolved_as_the_standard_library_does(tmp_path, monkeypatch):
         os.symlink(target, link)
     for path in (".", "link/..", "link/é (deleted)", "link/absent", "loop", "broken", "//"):
         assert real_path(path) == os.path.realpath(path)
-
-
-FAULTS = """
-import resource
-before = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
-import argparse, json
-json.dumps(vars(argparse.ArgumentParser().parse_args([])))
-print(resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before, hasattr(json, "left"))
-json.left = True
-"""
-
-
-@pytest.mark.skipif(KERNEL_RELEASE < (6, 15), reason="the kernel cannot copy pages ahead")
-@pytest.mark.parametrize("kernel", ["both", "landlock"])
-async def test_later_jobs_find_their_pages_copied_and_clean(tmp_path, kernel):
-    write(tmp_path, {"job/faults.py": FAULTS, "job/die.py": "import os; os._exit(0)"})
-    job, warm_up = tmp_path / "job", WarmUp(imports=["import argparse, json, resource"])
-    names = ["die.py", *["faults.py"] * 5]
-    async with Sandbox(
-        SandboxConfig(), Profile.target(), warm_up=warm_up, _kernel=KERNELS[kernel]
-    ) as sandbox:
-        commands = [Command([str(job / name)], job, 60, read=[job], python=True) for name in names]
-        _, first, *_, last = [(await sandbox.run(each)).stdout.split() for each in commands]
-    assert first[1] == last[1] == b"False"
-    assert int(last[0]) < int(first[0]) / 2

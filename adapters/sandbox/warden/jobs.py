@@ -14,7 +14,6 @@ from . import processes, script
 from .confinement import Message, Unconfined
 from .files import bytes_written
 from .kernel import LINUX, PR_SET_DUMPABLE, allow_inspection, exit_at_once, prctl
-from .pages import Pages
 
 _LOOK_EVERY = 0.05
 _DISK_LOOK_EVERY = 0.5
@@ -22,9 +21,9 @@ _THREADS_PER_PROCESS = 16
 
 
 class Runner:
-    def __init__(self, confinement: Unconfined, own_fds: list[int], pages: Pages) -> None:
+    def __init__(self, confinement: Unconfined, own_fds: list[int]) -> None:
         self.confinement, self.plan = confinement, confinement.plan
-        self._pages, self._scheduling = pages, _scheduling()
+        self._scheduling = _scheduling()
         self._wakeups, wake = os.pipe()
         os.set_blocking(wake, False)
         self._failures, self._report = os.pipe()
@@ -42,8 +41,6 @@ class Runner:
         except OSError as error:
             return {"failure": str(error), "spoiled": True}
         threads = self._thread_limit()
-        if job["fork"]:
-            self._pages.before_job()
         started = time.monotonic()
         if (pid := os.fork()) == 0:
             self._become(job, streams, threads)
@@ -52,7 +49,6 @@ class Runner:
         if status is None:
             os.kill(pid, signal.SIGKILL)
         processes.end_all(pid)
-        self._pages.after_job()
         for fd in streams:
             os.close(fd)
         end = {"status": status, "limit": limit, "seconds": seconds}
@@ -65,8 +61,6 @@ class Runner:
         status = 127
         try:
             try:
-                if job["fork"]:
-                    self._pages.copy()
                 self._enter(job, streams, threads)
             except BaseException as error:
                 os.write(self._report, str(error).encode(errors="replace") or b"unknown")
@@ -74,7 +68,6 @@ class Runner:
             os.close(self._report)
             if job["fork"]:
                 status = script.run(job["argv"])
-                self._pages.report()
             else:
                 _execute(job["argv"])
         finally:

@@ -22,7 +22,6 @@ from .files import remove_tree
 from .jobs import Runner
 from .kernel import PR_SET_CHILD_SUBREAPER, PR_SET_PDEATHSIG, prctl
 from .namespaces import View, enter_user_namespace
-from .pages import Pages
 
 
 def main(at_start: set[str]) -> None:
@@ -50,9 +49,8 @@ def main(at_start: set[str]) -> None:
     if plan["confined"]:
         os.environ["HOME"] = confinement.temporary
     objection = _warm_up(plan, at_start, confinement.temporary)
-    pages = Pages()  # While it can still look at itself in /proc.
     confinement.seal()
-    runner = Runner(confinement, [channel.fileno(), alive], pages)
+    runner = Runner(confinement, [channel.fileno(), alive])
     gc.freeze()  # Collections in a job then leave these objects' pages shared.
     _send(channel, {"objection": objection})
     while True:
