@@ -1,6 +1,5 @@
 """The `germline` command."""
 
-import atexit
 import gc
 import io
 import os
@@ -12,7 +11,6 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # Models write more than some locales can show.
         sys.stdout.reconfigure(errors="backslashreplace")
     gc.set_threshold(50_000)  # By default, collections take a fifth of the time that imports do.
-    atexit.register(gc.freeze)  # The last collection would only free memory, for 50 ms.
     try:
         from germline.adapters.cli.commands import app
 
