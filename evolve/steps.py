@@ -15,7 +15,7 @@ Moves = dict[str, tuple[Snapshot | None, Snapshot | None]]
 
 
 class Members(MutableMapping[str, Snapshot]):
-    """The population. A change is saved when the step that made it ends, and its branch follows."""
+    """The population. A change is saved when its step ends, and on its branch within a second."""
 
     def __init__(self, store: Store, scope: Mapping[str, str]) -> None:
         self._members = {name: each.with_scope(scope) for name, each in store.population.items()}
@@ -107,11 +107,13 @@ class Steps:
 
     def move_branches(self) -> None:
         """Bring the branches up to the last save. Each moves once, however often it changed."""
-        for name, (old, new) in self._unmoved.items():
+        # Deletions first, as one branch may take the name of another's folder.
+        names = sorted(self._unmoved, key=lambda name: self._unmoved[name][1] is not None)
+        for name in names:
             # If a branch is elsewhere, its move is done already, or a person has moved it.
-            self._store.population.try_move(name, old, new)
-        self._store.records.write([("move", name, None) for name in self._unmoved])
-        self._unmoved = {}
+            self._store.population.try_move(name, *self._unmoved[name])
+            del self._unmoved[name]
+        self._store.records.write([("move", name, None) for name in names])
 
 
 def _commit(snapshot: Snapshot | None) -> str | None:
