@@ -69,8 +69,9 @@ class Evaluations:
         self._folders = folders
         self._slots = asyncio.Semaphore(executor.slots)
         self._running: dict[str, asyncio.Event] = {}
-        self._suspects: list[Snapshot] | None = None
-        """What has lacked something since the set-up last worked. None until it has."""
+        self._set_up_has_worked = False
+        self._suspects: list[Snapshot] = []
+        """What has failed for want of something since it last did."""
         self._proving = asyncio.Lock()
         office = store.records.get("run", "evaluator")
         if office is None or office["fingerprint"] != executor.fingerprint:
@@ -117,7 +118,7 @@ class Evaluations:
                     if task is None and lacks_something(trajectory):
                         await self._prove_set_up(job)
                 if trajectory.status == "ok" and not interrupted:
-                    self._suspects = []
+                    self._set_up_has_worked, self._suspects = True, []
                 trajectory = self._record(key, job, trajectory)
         finally:
             self._running.pop(key).set()
@@ -127,7 +128,7 @@ class Evaluations:
     async def _prove_set_up(self, failed: Job) -> None:
         """Raise if the start cannot run here and now, whatever its score from before."""
         async with self._proving:
-            if self._suspects is not None and len(self._suspects) < UNCHECKED_FAILURES:
+            if self._set_up_has_worked and len(self._suspects) < UNCHECKED_FAILURES:
                 self._suspects.append(failed.snapshot)
                 return
             start = self._store.get(0).with_full_scope()
@@ -139,19 +140,10 @@ class Evaluations:
                 folders.remove(folder)
             if lacks_something(attempt):
                 folders.remove(failed.results_dir)  # Or a resume would adopt the failure.
-                raise self._broken_set_up(attempt)
-            self._suspects = []
-
-    def _broken_set_up(self, attempt: Trajectory) -> SetupError:
-        for snapshot in self._suspects or ():
-            self.forget(snapshot)
-        names = " ".join(f"gen_{s.generation}" for s in self._suspects or () if s.generation)
-        return SetupError(
-            f"the start can no longer be evaluated: {attempt.error_message}\n"
-            "Fix that (--python picks the evaluator's interpreter), and resume."
-            + f" To score again what failed meanwhile, reevaluate {names}."
-            * bool(names)
-        )
+                for snapshot in self._suspects:
+                    self.forget(snapshot)
+                raise _broken_set_up(attempt, self._suspects)
+            self._set_up_has_worked, self._suspects = True, []
 
     def _is_first_evaluator(self, snapshot: Snapshot) -> bool:
         """Whether `gen_N/results` is this evaluator's, so that it never adopts another's."""
@@ -182,3 +174,11 @@ class Evaluations:
             record["artifacts"] = self._folders.collect(job.results_dir)
         self._meter.charge_evaluation(trajectory, (KIND, key, record))
         return trajectory.on(job.task)
+
+
+def _broken_set_up(start: Trajectory, wronged: Sequence[Snapshot]) -> SetupError:
+    advice = "Fix that (--python picks the evaluator's interpreter)"
+    if names := dict.fromkeys(f"gen_{each.generation}" for each in wronged if each.generation):
+        advice += f", score what it failed with `germline reevaluate RUN {' '.join(names)}`"
+    cause = f"the start can no longer be evaluated: {start.error_message}"
+    return SetupError(f"{cause}\n{advice}, and resume.")

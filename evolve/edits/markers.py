@@ -49,7 +49,7 @@ def marked_regions(lines: Sequence[str]) -> list[range]:
 
 def mentions(lines: Sequence[str]) -> tuple[int, ...]:
     """The indexes of the lines that hold a marker or something like one."""
-    return _mentions("\n".join(lines).rstrip("\n"))
+    return _mentions("\n".join(lines).rstrip("\n"))  # Callers differ on a last, empty line.
 
 
 @lru_cache(2)  # One edit checks its two versions several times.

@@ -56,6 +56,6 @@ class Document:
         self._ends[changed] = [ends.get(line, self._newline) for line in new]
 
     def __bytes__(self) -> bytes:
-        pieces = [self._bom] * (1 + 2 * len(self.lines))
-        pieces[1::2], pieces[2::2] = self.lines, self._ends
-        return "".join(pieces[:-1] if self._unended and self.lines else pieces).encode()
+        pieces = [""] * (2 * len(self.lines))
+        pieces[::2], pieces[1::2] = self.lines, self._ends
+        return (self._bom + "".join(pieces[:-1] if self._unended else pieces)).encode()

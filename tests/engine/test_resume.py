@@ -164,7 +164,7 @@ def test_branches_follow_a_live_run_and_a_kill_loses_no_move(task, tmp_path):
     }
 
 
-def test_a_set_up_that_breaks_in_mid_run_stops_it_and_costs_no_candidate(tmp_path):
+def test_a_set_up_that_breaks_in_mid_run_stops_it_and_names_whom_it_failed(tmp_path):
     (data := tmp_path / "data").mkdir()
     (data / "table").touch()
     task, run = make_task(tmp_path / "task", before=f'open("{data}/table")'), tmp_path / "run"
@@ -179,7 +179,8 @@ def test_a_set_up_that_breaks_in_mid_run_stops_it_and_costs_no_candidate(tmp_pat
         flags += ["--workers", 1, "--concurrency", 1, "--generations", 12]
         error = germline("run", task, "--results-dir", run, *flags, ok=False).stderr
         assert (
-            "the start can no longer be evaluated" in error and "reevaluate gen_5 gen_6." in error
+            "the start can no longer be evaluated" in error
+            and "reevaluate RUN gen_5 gen_6`" in error
         )
         assert server.count == 7
         (data / "table").touch()
