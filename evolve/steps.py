@@ -19,17 +19,17 @@ class Members(MutableMapping[str, Snapshot]):
 
     def __init__(self, store: Store, scope: Mapping[str, str]) -> None:
         self._members = {name: each.with_scope(scope) for name, each in store.population.items()}
-        self._on_branch: dict[str, Snapshot | None] = {}
+        self._last_saved: dict[str, Snapshot | None] = {}
 
     def __getitem__(self, name: str) -> Snapshot:
         return self._members[name]
 
     def __setitem__(self, name: str, snapshot: Snapshot) -> None:
-        self._on_branch.setdefault(name, self._members.get(name))
+        self._last_saved.setdefault(name, self._members.get(name))
         self._members[name] = snapshot
 
     def __delitem__(self, name: str) -> None:
-        self._on_branch.setdefault(name, self._members.pop(name))
+        self._last_saved.setdefault(name, self._members.pop(name))
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._members)
@@ -38,7 +38,7 @@ class Members(MutableMapping[str, Snapshot]):
         return len(self._members)
 
     def take_moves(self) -> Moves:
-        was, now, self._on_branch = self._on_branch, self._members, {}
+        was, now, self._last_saved = self._last_saved, self._members, {}
         return {name: (old, new) for name, old in was.items() if old != (new := now.get(name))}
 
 
@@ -91,7 +91,7 @@ class Steps:
         checkpoint = Checkpoint(
             next_step=self._next, open_steps=tuple(sorted(self._open)), leader=leader
         )
-        entries: list[Entry] = [("run", "checkpoint", vars(checkpoint))]
+        entries: list[Entry] = [("run", "checkpoint", checkpoint.model_dump())]
         # Each field is a record, written when it changes. The list keeps None from deleting it.
         fields = state.model_dump(mode="json") if state else {}
         changed = {k: [v] for k, v in fields.items() if [v] != self._saved_state.get(k)}

@@ -47,7 +47,7 @@ def _attempt(evaluation: Trajectory, task: Task, *, first: bool) -> Trajectory:
     """What the evaluator said covers every task, so only the first attempt carries it."""
     attempt = evaluation if first else Trajectory(status=evaluation.status)
     if evaluation.score is None:
-        return attempt.model_copy(update={"task": task})
+        return attempt.on(task)
     if task.task_id not in evaluation.task_scores:
         reason = f"the evaluator gave no score for the task {task.task_id!r}"
         return Trajectory(task=task, status="incorrect", error_message=reason)

@@ -83,8 +83,6 @@ class Artifacts:
         if not stat.S_ISREG(found.status.st_mode):
             reason = "unreadable or too deep" if found.is_folder else "a link or a special file"
             return {"omitted": reason, "size": 0}
-        if not size:
-            return {"text": ""}
         # Small files always fit, so that bulky output cannot crowd out the metrics.
         if size > max(min(MAX_FILE_BYTES, room), MAX_INLINE_BYTES):
             return {"omitted": "too big for git", "size": size}

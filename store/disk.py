@@ -1,4 +1,4 @@
-"""Reading, writing, syncing and locking single files."""
+"""Writing, syncing and locking single files."""
 
 import ctypes
 import fcntl
@@ -11,14 +11,6 @@ StrPath = str | os.PathLike[str]
 
 _renameat2 = getattr(ctypes.CDLL(None), "renameat2", None)
 _AT_FDCWD, _RENAME_EXCHANGE = -100, 2
-
-
-def read(descriptor: int, size: int) -> bytes:
-    """That many bytes, or as many as there are."""
-    data = os.read(descriptor, size)
-    while len(data) < size and (more := os.read(descriptor, size - len(data))):
-        data += more
-    return data
 
 
 def write_all(descriptor: int, data: bytes) -> None:

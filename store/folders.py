@@ -66,10 +66,8 @@ class Found(NamedTuple):
             descriptor = os.open(self.name, flags, dir_fd=self.parent)
         except PermissionError:
             raise DraftRefused(f"Cannot read {self.path}: permission denied") from None
-        try:
-            content = disk.read(descriptor, self.status.st_size)
-        finally:
-            os.close(descriptor)
+        with open(descriptor, "rb") as file:
+            content = file.read(self.status.st_size)
         return File(content, executable=bool(self.status.st_mode & stat.S_IXUSR))
 
     def overwrite(self, content: bytes) -> os.stat_result:

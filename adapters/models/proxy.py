@@ -17,7 +17,7 @@ def find_proxy(route: Route) -> str | None:
 
     address, proxies = urlsplit(route.base_url), getproxies()
     proxy = proxies.get(address.scheme) or proxies.get("all")
-    if not proxy or proxy_bypass(address.netloc) or proxy_bypass(route.host):
+    if not proxy or proxy_bypass(address.netloc):
         return None
     if any(_covers(each.strip(), route.host) for each in proxies.get("no", "").split(",")):
         return None
@@ -25,7 +25,7 @@ def find_proxy(route: Route) -> str | None:
 
 
 def _covers(exemption: str, host: str) -> bool:
-    """What other clients take and urllib does not: a `*` among names, and address ranges."""
+    """What other clients take and urllib does not: a `*` among names, bare IPv6 and ranges."""
     with suppress(ValueError):
         return exemption == "*" or ip_address(host) in ip_network(exemption, strict=False)
     return False
