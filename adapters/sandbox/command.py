@@ -49,6 +49,6 @@ class WarmUp:
     imports: Sequence[str] = ()
     """Statements that import libraries. They must be the user's, never a candidate's."""
     script: Path | None = None
-    """Compiled ahead."""
+    """Compiled ahead, and readable by every job."""
     own_modules: Sequence[str] = ()
     """Names that the job's own files have, which no module loaded ahead may take from them."""

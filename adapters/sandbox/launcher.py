@@ -46,6 +46,8 @@ class Launcher:
         gateway: bool,
         kernel: Kernel,
     ) -> None:
+        if warm_up.script:
+            profile = dataclasses.replace(profile, read=(*profile.read, warm_up.script))
         self.config, self.profile, self.warm_up = config, profile, warm_up
         self.env = environment(config, profile.projects, modules)
         self.executable = str(python)

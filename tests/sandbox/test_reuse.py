@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from germline.adapters.sandbox.command import Command
+from germline.adapters.sandbox.command import Command, WarmUp
 from germline.adapters.sandbox.config import SandboxConfig
 from germline.adapters.sandbox.paths import real_path
 from germline.adapters.sandbox.profile import Profile
@@ -105,3 +105,16 @@ def test_paths_are_resolved_as_the_standard_library_does(tmp_path, monkeypatch):
         os.symlink(target, link)
     for path in (".", "link/..", "link/é (deleted)", "link/absent", "loop", "broken", "//"):
         assert real_path(path) == os.path.realpath(path)
+
+
+@pytest.mark.parametrize("kernel", ["both", "landlock"])
+async def test_the_script_of_a_warm_up_is_compiled_only_once(tmp_path, kernel):
+    write(tmp_path, {"runner/script.py": "print('as it was')", "job/file": ""})
+    script = tmp_path / "runner/script.py"
+    job = Command([str(script)], tmp_path / "job", 60, write=[tmp_path / "job"], python=True)
+    warm = {"warm_up": WarmUp(imports=["import json"], script=script), "_kernel": KERNELS[kernel]}
+    async with Sandbox(SandboxConfig(), Profile.target(), **warm) as sandbox:
+        first = await sandbox.run(job)
+        script.write_text("print('compiled again')")
+        second = await sandbox.run(job)
+    assert first.stdout == second.stdout == b"as it was\n"

@@ -82,7 +82,7 @@ class MiniAgent(HostedAgent):
                     [str(RUNNER)],
                     cwd=workspace,
                     timeout=self.config.timeout,
-                    read=[RUNNER, own] if harness.has_code else [RUNNER, own, source],
+                    read=[own] if harness.has_code else [own, source],
                     write=[workspace],
                     env={"GERMLINE_FOLDER": str(own)},
                     stdin=json.dumps({"source": str(source), **job}).encode(),
