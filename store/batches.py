@@ -2,9 +2,10 @@
 
 import functools
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 
-from germline.store import commits, disk, refs
+from germline.store import commits, disk, refs, wal
 from germline.store.errors import StoreError
 from germline.store.git import git
 from germline.store.trees import EMPTY, REGULAR, Entry, Trees
@@ -12,6 +13,7 @@ from germline.store.trees import EMPTY, REGULAR, Entry, Trees
 FORMAT = b"1\n"
 _SEGMENT_BYTES = 128 << 10
 """Enough to compress well, and little enough to unpack for one record."""
+_BULKY_BYTES = 8 << 10
 
 
 def first_commit(trees: Trees) -> str:
@@ -52,16 +54,14 @@ class Batches:
     def add(
         self,
         batch: int,
-        records: Iterable[bytes],
+        records: Mapping[wal.Name, bytes],
         keeps: Iterable[str],
         notes: Mapping[str, bytes | None],
     ) -> None:
         """Commit the next batch with its notes, objects first and refs last, all durably."""
         folder = _folder(batch)
-        files = [
-            _put(f"{folder}{number:04d}.jsonl", segment)
-            for number, segment in enumerate(_segments(records))
-        ]
+        segments = (segment for group in _groups(records) for segment in _segments(group))
+        files = [_put(f"{folder}{n:04d}.jsonl", segment) for n, segment in enumerate(segments)]
         files += [f"M 100644 {oid} {folder}artifacts/{oid}\n".encode() for oid in keeps]
         # Git finds a note under any fan-out. This one keeps every tree small.
         note_files = [_put(f"{c[:2]}/{c[2:4]}/{c[4:]}", text) for c, text in notes.items()]
@@ -88,6 +88,20 @@ class Batches:
 
     def _read_lines(self, segment: str) -> list[bytes]:
         return self.objects.read(segment).split(b"\n")[:-1]
+
+
+def _groups(records: Mapping[wal.Name, bytes]) -> list[list[bytes]]:
+    """A bulky kind lies apart, so that listing a run's scores does not unpack its prompts."""
+    kinds: defaultdict[str, list[bytes]] = defaultdict(list)
+    for (kind, _), record in records.items():
+        kinds[kind].append(record)
+    groups: list[list[bytes]] = [[]]
+    for alike in kinds.values():
+        if sum(map(len, alike)) >= _BULKY_BYTES:
+            groups.append(alike)
+        else:
+            groups[0] += alike
+    return groups
 
 
 def _segments(records: Iterable[bytes]) -> Iterator[bytes]:

@@ -145,7 +145,7 @@ class Writer:
         self._objects.pack(keeps, "--window=0", "--compression=1")
         disk.sync(self._objects.git_dir / "objects/pack", path, path.parent)
         texts = {oid: fields and render_note(fields) for oid, fields in notes.items() if oid}
-        self._journal.batches.add(batch, records.values(), keeps, texts)
+        self._journal.batches.add(batch, records, keeps, texts)
         path.unlink()
         self._packer.loose_objects += len(needs) + len(keeps)
         self._unindexed_bytes += len(data)

@@ -7,7 +7,7 @@ import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from germline.store import Store, StoreError, artifacts, journal, wal
+from germline.store import Store, StoreError, artifacts, journal, objects, wal
 from support.stock_git import assert_sound, files_in, git, run_git, write_files
 
 SECRET = 'made-up-"key"-0123456789'
@@ -43,6 +43,20 @@ def test_records_behave_like_a_sorted_dictionary_wherever_they_are_kept(tmp_path
                     check(reader)
                     store.flush()
     check(Store.open(tmp_path, read_only=True))
+
+
+def test_reading_small_records_does_not_unpack_bulky_ones(tmp_path, monkeypatch):
+    with Store.init(tmp_path) as store:
+        for number in range(20):
+            store.records.write([("prompt", f"{number}", "x" * 50_000), ("score", f"{number}", 1)])
+    unpacked, read = [], objects.Objects.read
+    monkeypatch.setattr(
+        objects.Objects, "read", lambda *args: unpacked.append(read(*args)) or unpacked[-1]
+    )
+    with Store.open(tmp_path, read_only=True) as store:
+        assert sum(score for _, score in store.records.scan("score")) == 20
+        assert sum(map(len, unpacked)) < 50_000
+        assert sum(len(prompt) for _, prompt in store.records.scan("prompt")) == 1_000_000
 
 
 @pytest.mark.parametrize("read_only", [False, True])
