@@ -21,11 +21,9 @@ from germline.evolve.proposals import Proposals
 from germline.evolve.results import Results, Task, Trajectory, Usage
 from germline.evolve.run import Run
 from germline.evolve.schema import Settings
-from germline.evolve.seen import keep_test_unseen
 from germline.evolve.start import start_problem
-from germline.evolve.steps import Members, Steps
+from germline.evolve.steps import Members
 from germline.evolve.target import Slice, Target, scored_tasks
-from germline.evolve.text import first_line
 from germline.store import Snapshot
 
 T = TypeVar("T")
@@ -67,7 +65,6 @@ class Algorithm(ABC):
         benchmark: Benchmark | None = None,
         params: Mapping[str, Any] | None = None,
     ) -> None:
-        run.candidates.recover()
         self.run = run
         self.target = target
         self.workers = {worker.name: worker for worker in workers}
@@ -78,13 +75,11 @@ class Algorithm(ABC):
         self.start = target.snapshot.with_scope(scope)
         self.evaluations = Evaluations(run.store, target.executor, run.meter, run.folders)
         self.proposals = Proposals(run.store, run.meter, run.settings)
-        self._steps = Steps(run.store)
-        self.state = self.State.model_validate(self._steps.saved_state)
+        self.state = self.State.model_validate(run.steps.saved_state)
         self.members = Members(run.store, scope)
-        self.leader = self.get(self._steps.saved_leader)
+        self.leader = self.get(run.steps.saved_leader)
         self._leader_rank: tuple[float, int] | None = None
         self._program_tasks: Sequence[Task] = ()
-        self._last_refusal = ""
 
     @abstractmethod
     async def evolve(self) -> Snapshot:
@@ -142,7 +137,7 @@ class Algorithm(ABC):
 
     @property
     def steps_done(self) -> int:
-        return self._steps.done
+        return self.run.steps.done
 
     @property
     def step_usage(self) -> Usage:
@@ -151,17 +146,17 @@ class Algorithm(ABC):
 
     def save_members(self) -> None:
         """Move the branches now, for a change to `members` made outside any step."""
-        self._steps.save(None, self.members, self.leader.generation or 0)
-        self._steps.move_branches()
+        self.run.steps.save(None, self.members, self.leader.generation or 0)
+        self.run.steps.move_branches()
 
     @contextmanager
     def step(self) -> Iterator[None]:
         """A unit of work. `Refused` ends the step, not the run; any other error leaves it open."""
-        if not self._steps.interrupted and (reason := self.run.meter.reached()):
+        if not self.run.steps.interrupted and (reason := self.run.meter.reached()):
             raise BudgetReached(reason)
-        with self._following(self._steps.open()):
+        with self._following(self.run.steps.open()):
             yield
-        self._steps.move_branches()
+        self.run.steps.move_branches()
 
     async def keep_stepping(
         self,
@@ -183,7 +178,7 @@ class Algorithm(ABC):
 
         await keep_going(
             take_step,
-            self._steps,
+            self.run.steps,
             self.run.meter,
             at_once=at_once,
             evaluations_each=self.run.settings.samples * len(self.selection_tasks or [None]),
@@ -207,13 +202,13 @@ class Algorithm(ABC):
 
     @contextmanager
     def _following(self, number: int) -> Iterator[None]:
-        step = journal.Step(number, self.run.settings.seed, number >= self._steps.first_new)
+        step = journal.Step(number, self.run.settings.seed, number >= self.run.steps.first_new)
         with journal.following(journal.Thread(step)):
             try:
                 yield
             except Refused as refusal:
                 self.refuse(str(refusal))
-        self._steps.close(number, self.state, self.members, self.leader.generation or 0)
+        self.run.steps.close(number, self.state, self.members, self.leader.generation or 0)
 
     # Proposing
 
@@ -274,7 +269,6 @@ class Algorithm(ABC):
 
     def refuse(self, reason: str) -> None:
         """Record a proposal that made no candidate."""
-        self._last_refusal = reason
         self.proposals.refuse(reason)
 
     # Judging
@@ -348,37 +342,9 @@ class Algorithm(ABC):
             self.promote(self.start, results)
         return results
 
-    async def search(self) -> str:
-        """Run `evolve` to its end, and say what ended it."""
-        if self.benchmark:
-            keep_test_unseen(self.run.store, self.benchmark)
-        if not (self.steps_done or self._steps.interrupted):
+    def recall_leader(self) -> None:
+        """Take up the lead where the last finished step left it. The driver calls this."""
+        if not (self.steps_done or self.run.steps.interrupted):
             self.leader = self.start
         elif (fitness := self.recorded_fitness(self.leader)) is not None:
             self._leader_rank = fitness, -(self.leader.generation or 0)
-        with journal.following(
-            journal.Thread(journal.Step(journal.OUTSIDE_STEPS, self.run.settings.seed))
-        ):
-            try:
-                await self._conclude(await self.evolve())
-            except BudgetReached as reached:
-                return str(reached)
-            except Refused as refusal:
-                raise SetupError(
-                    f"{type(self).__name__} met a refusal outside any step: {refusal}\n"
-                    "To carry on past one, make each proposal in `with self.step():`."
-                ) from None
-        if self._last_refusal and not self.run.store.latest_generation:
-            return f"no proposal made a candidate. The last: {first_line(self._last_refusal)}"
-        return "the algorithm finished"
-
-    async def _conclude(self, winner: Snapshot) -> None:
-        """Take the winner, and score it and the start if `evolve` has not recorded them."""
-        if not isinstance(winner, Snapshot) or winner.generation is None:
-            raise SetupError(f"{type(self).__name__}.evolve must return a committed snapshot")
-        self.leader = winner
-        self.save_members()
-        ends, evaluator = (self.start, winner), self.target.executor.fingerprint
-        if any(self.run.candidates.read(each).evaluator != evaluator for each in ends):
-            for each in ends:
-                self.record(each, await self.evaluate(each))

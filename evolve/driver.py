@@ -4,13 +4,15 @@ import asyncio
 import logging
 from collections.abc import Callable, Sequence
 
+from germline.evolve import journal
 from germline.evolve.algorithm import Algorithm
 from germline.evolve.candidates import Candidate, read_candidate
 from germline.evolve.comparison import Comparison, compare
-from germline.evolve.errors import GermlineError, SetupError
-from germline.evolve.journal import finish_all
+from germline.evolve.errors import BudgetReached, GermlineError, Refused, SetupError
+from germline.evolve.seen import keep_test_unseen
 from germline.evolve.start import start_problem
 from germline.evolve.summary import Progress, State, Summary
+from germline.evolve.text import first_line
 from germline.store import Snapshot
 
 log = logging.getLogger("germline")
@@ -52,7 +54,7 @@ async def _search_and_test(algorithm: Algorithm) -> tuple[str, Comparison | None
     test = benchmark.test if benchmark else ()
     algorithm.run.meter.reserve(2 * len(test) * algorithm.run.settings.samples)
     async with target.executor:
-        reason = await algorithm.search()
+        reason = await _search(algorithm)
         if algorithm.proposals.failure:
             raise GermlineError(algorithm.proposals.failure)
         algorithm.run.store.best = algorithm.leader
@@ -66,6 +68,39 @@ async def _search_and_test(algorithm: Algorithm) -> tuple[str, Comparison | None
         before, after = benchmark.summarise(start), benchmark.summarise(winner)
         figures = {name: (before[name], after[name]) for name in before}
         return reason, compare(start, winner).model_copy(update={"figures": figures})
+
+
+async def _search(algorithm: Algorithm) -> str:
+    """Run `evolve` to its end, and say what ended it."""
+    run = algorithm.run
+    if algorithm.benchmark:
+        keep_test_unseen(run.store, algorithm.benchmark)
+    algorithm.recall_leader()
+    with journal.following(journal.Thread(journal.Step(journal.OUTSIDE_STEPS, run.settings.seed))):
+        try:
+            await _conclude(algorithm, await algorithm.evolve())
+        except BudgetReached as reached:
+            return str(reached)
+        except Refused as refusal:
+            raise SetupError(
+                f"{type(algorithm).__name__} met a refusal outside any step: {refusal}\n"
+                "To carry on past one, make each proposal in `with self.step():`."
+            ) from None
+    if (last := algorithm.proposals.last_refusal) and not run.store.latest_generation:
+        return f"no proposal made a candidate. The last: {first_line(last)}"
+    return "the algorithm finished"
+
+
+async def _conclude(algorithm: Algorithm, winner: Snapshot) -> None:
+    """Take the winner, and score it and the start if `evolve` has not recorded them."""
+    if not isinstance(winner, Snapshot) or winner.generation is None:
+        raise SetupError(f"{type(algorithm).__name__}.evolve must return a committed snapshot")
+    algorithm.leader = winner
+    algorithm.save_members()
+    ends, evaluator = (algorithm.start, winner), algorithm.target.executor.fingerprint
+    if any(algorithm.run.candidates.read(each).evaluator != evaluator for each in ends):
+        for each in ends:
+            algorithm.record(each, await algorithm.evaluate(each))
 
 
 async def reevaluate(
@@ -92,7 +127,7 @@ async def reevaluate(
             raise SetupError(problem)
         for snapshot in set(chosen) - {start}:
             forget(snapshot)
-        scored = await finish_all([algorithm.evaluate(each) for each in contenders])
+        scored = await journal.finish_all([algorithm.evaluate(each) for each in contenders])
     for snapshot, results in zip(contenders, scored, strict=True):
         algorithm.record(snapshot, results)
         algorithm.promote(snapshot, results)

@@ -50,9 +50,10 @@ class Proposals:
         """Replies that have landed, and that their steps are about to read."""
         self._landed = asyncio.Event()
         self._fruitless = 0
-        self._last_refusal = ""
+        self._last_fruitless = ""
         self._idle = 0
         self._failing: set[str] = set()
+        self.last_refusal = ""
         self.failure: str | None = None
 
     async def ask(self, worker: Agent, prompt: str, system: str) -> str:
@@ -85,6 +86,7 @@ class Proposals:
 
     def refuse(self, reason: str) -> None:
         """Record a proposal that made no candidate."""
+        self.last_refusal = reason
         thread = journal.current()
         key = thread.next_key("refusal")
         if journal.recall(self._store, key):
@@ -97,7 +99,7 @@ class Proposals:
             return
         log.info("Refused a proposal of %s: %s", thread.step.model, first_line(reason))
         self._fruitless += 1
-        self._last_refusal = reason
+        self._last_fruitless = reason
 
     def bore_fruit(self) -> None:
         self._idle = 0
@@ -114,7 +116,7 @@ class Proposals:
         if self._fruitless >= self._max_fruitless:
             self.failure = (
                 f"{self._max_fruitless} model proposals in a row made no candidate "
-                f"(the limit is max_fruitless). The last one: {self._last_refusal}"
+                f"(the limit is max_fruitless). The last one: {self._last_fruitless}"
             )
             self._meter.halt(self.failure)
 

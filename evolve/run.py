@@ -1,4 +1,4 @@
-"""One run: its store, its budget and its folder."""
+"""One run: its store, its budget, its steps and its folder."""
 
 from pathlib import Path
 
@@ -8,6 +8,7 @@ from germline.evolve.folders import Folders
 from germline.evolve.meter import Meter
 from germline.evolve.results import Results
 from germline.evolve.settings import RunSettings
+from germline.evolve.steps import Steps
 from germline.evolve.summary import Progress, Summary, summarize
 from germline.store import Snapshot, Store
 
@@ -22,6 +23,8 @@ class Run:
         self.meter = Meter(store, settings.budget)
         self.folders = Folders(store)
         self.candidates = Candidates(store, self.meter, self.folders)
+        self.candidates.recover()
+        self.steps = Steps(store)
         self._shown: Snapshot | None = None
 
     def crown(self, leader: Snapshot, results: Results) -> None:

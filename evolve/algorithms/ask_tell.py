@@ -76,7 +76,7 @@ class Guided(Islands):
 
     async def evolve(self) -> Snapshot:
         await self._populate()
-        for _ in [*self._steps.interrupted]:
+        for _ in [*self.run.steps.interrupted]:
             with suppress(BudgetReached), self.step():
                 await self._finish_interrupted()
         self.ready.set()

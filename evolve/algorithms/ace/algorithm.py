@@ -74,7 +74,7 @@ class Ace(InstructionAlgorithm):
             while state.batches < last:
                 if self.online or state.batches % params.eval_steps == 0:
                     await self._take_stock()
-                if not self.online and not self._steps.interrupted:
+                if not self.online and not self.run.steps.interrupted:
                     self._save_for_dev()
                 with self.step():
                     state.batches += 1
