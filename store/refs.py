@@ -24,6 +24,8 @@ RECORDS = "refs/germline/records"
 _OID = re.compile(rb"[0-9a-f]{40}")
 _FORBIDDEN = re.compile(r"[\0-\x20\x7f~^:?*\[\\\ud800-\udfff]|\.\.|@\{|//|/\.|\.lock(/|$)|[./]$")
 _PACKED_LINE = re.compile(rb"^([0-9a-f]{40}) (.+)", re.MULTILINE)
+_SCANNED_BYTES = 8 << 10
+"""Searching this much is quicker than halving it, and no line is as long."""
 _STALE_SECONDS = 2.0
 
 
@@ -138,22 +140,15 @@ class Refs:
 
     def _packed_under(self, prefix: str) -> Iterator[tuple[str, str]]:
         text, wanted = self._packed_text(), os.fsencode(prefix)
-
-        def line_after(position: int) -> tuple[bytes, bytes, int]:
-            """The name, id and end of the first ref whose line starts at `position` or later."""
-            found = _PACKED_LINE.search(text, position)
-            return (found[2], found[1], found.end()) if found else (b"\xff", b"", len(text))
-
         low, high = 0, len(text)
-        while low < high:
-            middle = (low + high) // 2
-            name, _, end = line_after(middle)
-            low, high = (end, high) if name < wanted else (low, middle)
-        while True:
-            name, oid, low = line_after(low)
-            if not name.startswith(wanted):
+        while high - low > _SCANNED_BYTES:
+            line = _PACKED_LINE.search(text, middle := (low + high) // 2)
+            low, high = (middle, high) if line and line[2] < wanted else (low, middle)
+        space = text.find(b" " + wanted, low, high + _SCANNED_BYTES)
+        for line in _PACKED_LINE.finditer(text, space - 40) if space > 0 else ():
+            if not line[2].startswith(wanted):
                 return
-            yield os.fsdecode(name), oid.decode()
+            yield os.fsdecode(line[2]), line[1].decode()
 
     def _packed_text(self) -> mmap.mmap | bytes:
         try:
