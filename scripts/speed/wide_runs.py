@@ -156,16 +156,15 @@ def algorithms(folder: Path, candidates: int) -> Timings:
             score=lambda text, task: noise.random() / 100 + next(numbers) / 1e6,
             files={"prompts/style.md": "Be brief.\n"},
         )
-        began = time.perf_counter()
         asyncio.run(world.evolve({"budget": {"generations": candidates}}, **parameters))
-        yield name, time.perf_counter() - began
+        yield name, world.summary.seconds
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("parts", nargs="*")
     parser.add_argument("--keep", type=Path, help="where the large run is kept")
-    defaults = {"candidates": 100_000, "files": 900, "tasks": 7000, "generations": 500}
+    defaults = {"candidates": 100_000, "files": 900, "tasks": 7000, "generations": 2000}
     for name, size in defaults.items():
         parser.add_argument(f"--{name}", type=int, default=size)
     options = parser.parse_args()
