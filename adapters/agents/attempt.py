@@ -9,6 +9,7 @@ from contextvars import ContextVar
 from germline.adapters.agents.config import AgentConfig
 from germline.adapters.agents.host import Host
 from germline.adapters.agents.lending import Lent
+from germline.adapters.agents.transcript import Transcript
 from germline.adapters.models import openai_responses
 from germline.adapters.models.anthropic_messages import to_chat
 from germline.adapters.models.client import Model
@@ -47,6 +48,7 @@ class Attempt:
         self.seconds = min(config.timeout, (environment and environment.seconds) or config.timeout)
         self.deadline = asyncio.timeout(self.seconds)
         self.usage = Usage()
+        self.transcript = Transcript()
         self.last_reply: Trajectory | None = None
         self.calls = 0
         """How many the agent has asked for."""
@@ -55,16 +57,10 @@ class Attempt:
         self._host, self._config = host, config
         self._own_slot = asyncio.Semaphore(1)
         self._turn = ExitStack()
-        self._conversations: list[list[Json]] = []
         self._open: dict[asyncio.Task[Answer], float] = {}
         self._failures: list[Exception] = []
         self._waits: list[float] = []
         self._longest = self._lost = 0.0
-
-    @property
-    def messages(self) -> list[Json]:
-        """Every conversation, in the order they began."""
-        return [message for conversation in self._conversations for message in conversation]
 
     async def exchange(self, model: Model, request: Json, on_retry: OnRetry | None) -> Answer:
         self._turn.close()
@@ -146,7 +142,8 @@ class Attempt:
                 raise RequestRefused("the attempt ended before its request was sent")
             answer = await self._insist(model, request, on_retry)
         asked = to_chat(request) if model.route.provider == "anthropic" else request["messages"]
-        self._transcribe([*asked], answer[0])
+        self.last_reply = answer[0]
+        self.transcript.add([*asked], dict(answer[0].messages[0]))
         return answer
 
     async def _insist(self, model: Model, request: Json, on_retry: OnRetry | None) -> Answer:
@@ -188,23 +185,6 @@ class Attempt:
     def charge(self, reply: Trajectory) -> None:
         self.usage += reply.usage
         self._host.charge(reply)
-
-    def _transcribe(self, asked: list[Json], reply: Trajectory) -> None:
-        """A request that carries a conversation on takes its place."""
-        self.last_reply = reply
-        whole = [*asked, *map(dict, reply.messages)]
-        for earlier in reversed(self._conversations):
-            if _continues(asked, earlier):
-                earlier[:] = whole
-                return
-        self._conversations.append(whole)
-
-
-def _continues(asked: list[Json], earlier: list[Json]) -> bool:
-    """A reply may come back with other fields than it left with, but with the same text."""
-    if len(asked) < len(earlier) or asked[: len(earlier) - 1] != earlier[:-1]:
-        return False
-    return bool((asked[len(earlier) - 1].get("content") or "") == earlier[-1]["content"])
 
 
 class _Metered(Model):

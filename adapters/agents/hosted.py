@@ -122,7 +122,7 @@ class HostedAgent(Agent):
         cut_off = last and last.truncated and last.output.strip() == outcome.output.strip()
         return outcome.model_copy(
             update={
-                "messages": freeze(this.messages) or outcome.messages,
+                "messages": freeze(this.transcript.messages) or outcome.messages,
                 "truncated": outcome.truncated or bool(cut_off),
                 "usage": this.usage,
                 "usage_charged": True,
