@@ -16,6 +16,7 @@ _MIN_STEP, _MAX_STEP = 0.001, 1.0
 _GROWTH = 1.3
 _TARGET_SUCCESS = 0.1  # The step holds steady when this share of tunings improve.
 _FILES_READ = 8
+_LARGE_BYTES = 256 << 10
 _LARGEST = 1e300
 
 # The chance that a tuning...
@@ -39,13 +40,10 @@ def adapt_step(step: float, improved: bool) -> float:
 def tune(files: Mapping[str, bytes], rng: random.Random, step: float) -> Edit:
     """Change one number, or a few in one file."""
     paths = shuffled(sorted(files), rng)
-    literals = [
-        each for found in islice(_literals_by_file(files, paths), _FILES_READ) for each in found
-    ]
-    if not literals:
+    by_file = [*islice(_literals_by_file(files, paths), _FILES_READ)]
+    if not by_file:
         raise EditError("There is no number to tune in the editable regions.")
-    floats = [each for each in literals if isinstance(each.magnitude, float)]
-    integers = [each for each in literals if isinstance(each.magnitude, int)]
+    floats, integers = _first_with(float, by_file), _first_with(int, by_file)
     pool = integers if not floats or (integers and rng.random() < _INTEGER_SHARE) else floats
     chosen = _choose(pool, rng)
     peer = rng.choice(pool).magnitude or 1.0
@@ -65,20 +63,36 @@ def shuffled(paths: Sequence[str], rng: random.Random) -> Iterator[str]:
 
 
 def _literals_by_file(files: Mapping[str, bytes], paths: Iterable[str]) -> Iterator[list[Literal]]:
+    """A large file is likely to be data, and slow to search, so it is a last resort."""
+    large, any_small = [], False
     for path in paths:
-        if (text := as_text(files[path])) and (found := find_literals(path, text)):
+        if len(content := files[path]) > _LARGE_BYTES:
+            large.append(path)
+        elif found := _literals_in(path, content):
+            any_small = True
             yield found
+    if not any_small:
+        yield from islice(filter(None, (_literals_in(path, files[path]) for path in large)), 1)
+
+
+def _literals_in(path: str, content: bytes) -> list[Literal]:
+    return find_literals(path, as_text(content) or "")
+
+
+def _first_with(kind: type, by_file: list[list[Literal]]) -> list[Literal]:
+    """Files get equal turns, or a table of figures would crowd out the program."""
+    pools = ([each for each in found if isinstance(each.magnitude, kind)] for found in by_file)
+    return next(filter(None, pools), [])
 
 
 def _choose(pool: list[Literal], rng: random.Random) -> list[Literal]:
     """One literal, and perhaps others: numbers that interact tend to stand close together."""
     first = rng.choice(pool)
     chosen = {first.start: first}
-    in_file = [each for each in pool if each.path == first.path]
-    on_line = [each for each in in_file if each.line == first.line]
+    on_line = [each for each in pool if each.line == first.line]
     while rng.random() < _ANOTHER:
         rest = [each for each in on_line if each.start not in chosen]
-        other = rng.choice(rest or in_file)
+        other = rng.choice(rest or pool)
         chosen[other.start] = other
     return [chosen[start] for start in sorted(chosen)]
 

@@ -106,6 +106,20 @@ def test_a_seed_decides_the_edit_in_any_file_order():
     assert tune(files, random.Random(1), 0.1) == tune(backwards, random.Random(1), 0.1)
 
 
+def test_a_table_of_figures_does_not_crowd_out_the_program():
+    files = {"main.py": b"x = 0.5\n", "points.csv": b"0.25,0.75\n" * 200}
+    paths = [path for seed in range(60) for path in tune(files, random.Random(seed), 0.1).changes]
+    assert 20 <= paths.count("main.py") <= 40
+
+
+def test_a_large_file_is_tuned_only_if_nothing_else_can_be():
+    large = {"large.py": b"#" * 300_000 + b"\ny = 0.5\n"}
+    for program, tuned in (b"x = 0.5\n", "main.py"), (b"pass\n", "large.py"):
+        files = large | {"main.py": program}
+        assert can_tune(files)
+        assert all([*tune(files, random.Random(seed), 0.1).changes] == [tuned] for seed in range(8))
+
+
 def test_step_is_bounded_and_recovers():
     step = INITIAL_STEP
     for _ in range(10_000):
