@@ -83,11 +83,14 @@ class Results:
 
     @cached_property
     def per_task(self) -> Mapping[str, float]:
-        """Each task's mean score over its samples."""
+        """Each task's mean score over its samples. A program's tasks are its evaluator's."""
         samples: defaultdict[str, list[float]] = defaultdict(list)
         for each in self.trajectories:
-            if each.task is not None and each.score is not None:
-                samples[each.task.task_id].append(each.score)
+            if each.score is None:
+                continue
+            scores = {each.task.task_id: each.score} if each.task else each.task_scores
+            for task_id, score in scores.items():
+                samples[task_id].append(score)
         return FrozenDict({task_id: _mean(scores) for task_id, scores in samples.items()})
 
     @property

@@ -115,6 +115,9 @@ def test_results():
     assert (results.score, results.per_task) == (0.75, {"a": 0.5, "b": 1})
     assert results.coverage(dev=[Task(task_id="a")]) == "2 dev tasks, 2 samples"
     assert Results().score is None
+    program = [(1, {"a": 1, "b": 1}), (0, {"a": 0}), (None, {"a": 9})]
+    samples = Results(tuple(Trajectory(score=n, task_scores=each) for n, each in program))
+    assert samples.per_task == {"a": 0.5, "b": 1}
     assert Results((attempt("a", -1.7e308),) * 3).score == -1.7e308
     failed = Results((attempt("a", 1), attempt("a", None, "timeout")))
     assert (failed.score, failed.status) == (None, "timeout")

@@ -130,7 +130,7 @@ class Gepa(TaskAlgorithm):
         tasks = merge.screen(self.dev, self.random)
         results = await self._run(child, tasks)
         parents = [merge.first, merge.second]
-        scores = self._per_task(results)
+        scores = self._per_task(results, tasks)
         bar = max(fsum(each.per_task[task.task_id] for task in tasks) for each in parents)
         passed = fsum(scores.values()) >= bar
         reason = f"{'reached' if passed else 'below'} its better parent on {len(tasks)} dev tasks"
@@ -231,11 +231,13 @@ class Gepa(TaskAlgorithm):
         return perfect and not self.run.settings.minimize
 
     def _member(self, scored: Scored) -> Member:
-        results = scored.results if self.benchmark else Slice.of(scored.results, self.dev)
-        return Member(scored.snapshot, scored.results, scored.fitness, self._per_task(results))
+        per_task = self._per_task(scored.results, self.dev)
+        return Member(scored.snapshot, scored.results, scored.fitness, per_task)
 
-    def _per_task(self, results: Results) -> dict[str, float]:
-        return {task: self.run.settings.fitness(score) for task, score in results.per_task.items()}
+    def _per_task(self, results: Results, tasks: Sequence[Task]) -> dict[str, float]:
+        fitness, scores = self.run.settings.fitness, results.per_task
+        ids = (task.task_id for task in tasks)
+        return {task_id: fitness(scores[task_id]) for task_id in ids if task_id in scores}
 
 
 def _shown(results: Results) -> str:
