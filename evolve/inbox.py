@@ -26,26 +26,27 @@ class Inbox:
         self._algorithm = algorithm
         self._store = algorithm.run.store
         self._taken: set[str] = set()
-        self._next_poll = 0.0
+        self._untaken: dict[str, None] = {}
+        self._next_look = 0.0
 
     def waiting(self) -> str | None:
         """A commit that nobody has taken."""
-        self._next_poll = 0.0
-        untaken = (each for each in self._store.inbox().values() if each not in self._taken)
-        return next((each for each in untaken if not self._store.records.get(KIND, each)), None)
+        if not self._untaken:
+            self._next_look = 0.0
+        return self.poll()
 
     def poll(self) -> str | None:
-        """Like `waiting`, but cheap enough for every step."""
-        if time.monotonic() < self._next_poll:
-            return None
-        commit = self.waiting()
-        if commit is None:
-            self._next_poll = time.monotonic() + POLL_SECONDS
-        return commit
+        """Like `waiting`, but cheap enough for every step, as its answer may be a second old."""
+        if time.monotonic() >= self._next_look:
+            new = (each for each in self._store.inbox().values() if each not in self._taken)
+            self._untaken = {each: None for each in new if not self._store.records.get(KIND, each)}
+            self._next_look = time.monotonic() + POLL_SECONDS
+        return next(iter(self._untaken), None)
 
     def take(self, commit: str) -> Snapshot:
         """Make a commit a candidate, even past the budget of generations, or raise `Refused`."""
         self._taken.add(commit)
+        self._untaken.pop(commit, None)
         try:
             candidate = self._commit(commit)
         except Refused as refusal:
