@@ -49,11 +49,11 @@ class FrozenDict(dict[str, Any]):
 
 def freeze(value: Any) -> Any:
     """Make nested mappings and lists read-only."""
-    if isinstance(value, Mapping):
-        return FrozenDict({key: freeze(item) for key, item in value.items()})
-    if isinstance(value, list | tuple):
+    if isinstance(value, (list, tuple)):
         return tuple(map(freeze, value))
-    return value
+    if isinstance(value, (str, float, int)) or not isinstance(value, Mapping):  # That test is slow.
+        return value
+    return FrozenDict({key: freeze(item) for key, item in value.items()})
 
 
 FrozenMapping = Annotated[Mapping[str, Any], AfterValidator(freeze)]

@@ -129,12 +129,12 @@ def _portable(value: Any, depth: int) -> Any:
     """The same in strict JSON: numbers that it cannot carry become text, lone surrogates `?`."""
     if isinstance(value, str):
         return value.encode(errors="replace").decode()
-    if isinstance(value, float) and not math.isfinite(value):
-        return str(value)
-    if isinstance(value, int) and not -(2**63) <= value < 2**63:
-        return _portable(float(str(value)), depth)
-    if not isinstance(value, dict | list):
-        return value
+    if isinstance(value, float):
+        return value if math.isfinite(value) else str(value)
+    if isinstance(value, int):
+        return value if -(2**63) <= value < 2**63 else _portable(float(str(value)), depth)
+    if value is None:
+        return None
     if depth == 0:
         raise RecursionError
     if isinstance(value, list):
