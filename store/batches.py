@@ -75,7 +75,9 @@ class Batches:
             # The reset leaves the ref to us, to move once the pack's name is durable too.
             script += [*changes, f"\nget-mark :1\nreset {ref}\n\n".encode()]
         git_dir = self.objects.git_dir
-        made = git(git_dir, "fast-import", "--quiet", "--done", feed=b"".join([*script, b"done\n"]))
+        # No deltas: in reading them back, libgit2 would fill a cache of 16 MB for each pack.
+        options = ("--quiet", "--done", "--depth=0")
+        made = git(git_dir, "fast-import", *options, feed=b"".join([*script, b"done\n"]))
         disk.sync(git_dir / "objects/pack")
         for ref, oid in zip(updates, made.decode().split(), strict=True):
             self._refs.write(ref, oid, durable=True)
