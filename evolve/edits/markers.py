@@ -13,7 +13,7 @@ START, END = "EVOLVE-BLOCK-START", "EVOLVE-BLOCK-END"
 _OPENER = r"(?:<!--|\(\*|/\*|//|--|[#!%;])"
 _NAME = r"EVOLVE[-_]BLOCK[-_](START|END)\b"
 _MENTION = re.compile(r"EVOLVE[-_]BLOCK", re.I)
-_LOWER_MENTION = re.compile(r"evolve[-_]block")  # Many times quicker than ignoring case.
+_LOWER_MENTION = re.compile(rb"evolve[-_]block")  # Many times quicker than ignoring case.
 _MARKER = re.compile(rf"{_OPENER}[-#!%;/*= \t]*+{_NAME}(?!.*EVOLVE[-_]BLOCK)|{_NAME}$", re.I)
 _AFTER_CODE = re.compile(rf"{_OPENER}[ \t]*+{_NAME}[ \t]*+(?:-->|\*[)/])?$", re.I)
 
@@ -54,8 +54,8 @@ def mentions(lines: Sequence[str]) -> tuple[int, ...]:
 
 @lru_cache(2)  # One edit checks its two versions several times.
 def _mentions(text: str) -> tuple[int, ...]:
-    *before_each, _ = _LOWER_MENTION.split(text.lower())
-    return tuple(dict.fromkeys(accumulate(part.count("\n") for part in before_each)))
+    *before_each, _ = _LOWER_MENTION.split(text.encode(errors="surrogatepass").lower())
+    return tuple(dict.fromkeys(accumulate(part.count(b"\n") for part in before_each)))
 
 
 def fixed_parts(length: int, editable: Sequence[range]) -> list[slice]:
