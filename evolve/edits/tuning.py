@@ -16,6 +16,7 @@ _MIN_STEP, _MAX_STEP = 0.001, 1.0
 _GROWTH = 1.3
 _TARGET_SUCCESS = 0.1  # The step holds steady when this share of tunings improve.
 _FILES_READ = 8
+_MAX_WEIGHT = 20
 _LARGE_BYTES = 256 << 10
 _LARGEST = 1e300
 
@@ -43,7 +44,7 @@ def tune(files: Mapping[str, bytes], rng: random.Random, step: float) -> Edit:
     by_file = [*islice(_literals_by_file(files, paths), _FILES_READ)]
     if not by_file:
         raise EditError("There is no number to tune in the editable regions.")
-    floats, integers = _first_with(float, by_file), _first_with(int, by_file)
+    floats, integers = _of_one_file(float, by_file, rng), _of_one_file(int, by_file, rng)
     pool = integers if not floats or (integers and rng.random() < _INTEGER_SHARE) else floats
     chosen = _choose(pool, rng)
     peer = rng.choice(pool).magnitude or 1.0
@@ -79,10 +80,11 @@ def _literals_in(path: str, content: bytes) -> list[Literal]:
     return find_literals(path, as_text(content) or "")
 
 
-def _first_with(kind: type, by_file: list[list[Literal]]) -> list[Literal]:
-    """Files get equal turns, or a table of figures would crowd out the program."""
-    pools = ([each for each in found if isinstance(each.magnitude, kind)] for found in by_file)
-    return next(filter(None, pools), [])
+def _of_one_file(kind: type, by_file: list[list[Literal]], rng: random.Random) -> list[Literal]:
+    """A file weighs as many as its numbers, up to a cap, or a table would crowd out the program."""
+    pools = [[each for each in found if isinstance(each.magnitude, kind)] for found in by_file]
+    weights = [min(len(pool), _MAX_WEIGHT) for pool in pools]
+    return rng.choices(pools, weights)[0] if any(weights) else []
 
 
 def _choose(pool: list[Literal], rng: random.Random) -> list[Literal]:
