@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-from base64 import b64decode, b64encode
 from collections.abc import Awaitable, Callable
 from typing import Any
 
@@ -32,7 +31,7 @@ class Call(Frozen):
     prompt: str
     reply: Trajectory
     changes: dict[str, Any] = Field(default_factory=dict)
-    """What a worker did to its checkout."""
+    """What a worker did to its checkout: a manifest of artifacts, with None for a deletion."""
 
 
 class FailedCall(Refused):
@@ -77,12 +76,10 @@ class Proposals:
                 except Refused as refusal:
                     failure = {"status": "incorrect", "error_message": str(refusal)}
                     return reply.model_copy(update=failure), {}
-            return reply, {
-                path: _encode(draft.files.get(path)) for path in parent.changed_paths(draft)
-            }
+            return reply, self._keep_changes(parent, draft)
 
         call = await self._call(worker, prompt, system, send)
-        return {path: _decode(file) for path, file in call.changes.items()}, call.reply
+        return self._read_changes(call.changes), call.reply
 
     def refuse(self, reason: str) -> None:
         """Record a proposal that made no candidate."""
@@ -105,6 +102,20 @@ class Proposals:
         self._idle = 0
         if journal.current().step.model is not None:
             self._fruitless = 0
+
+    def _keep_changes(self, parent: Snapshot, draft: Snapshot) -> dict[str, Any]:
+        paths, files = parent.changed_paths(draft), draft.files
+        kept = self._store.artifacts.keep(draft, (path for path in paths if path in files))
+        for path, item in kept.items():
+            item["executable"] = files[path].executable
+        return {path: kept.get(path) for path in paths}
+
+    def _read_changes(self, kept: dict[str, Any]) -> Changes:
+        read = self._store.artifacts.read
+        return {
+            path: item and File(read(kept, path), executable=item["executable"])
+            for path, item in kept.items()
+        }
 
     async def _give_up_if_fruitless(self) -> None:
         """Bad replies can come faster than good ones, so the calls in flight are heard first."""
@@ -181,11 +192,3 @@ class Proposals:
         if call.reply.status != "ok":
             raise FailedCall(f"the call failed: {call.reply.error_message or call.reply.status}")
         return call
-
-
-def _encode(file: File | None) -> tuple[str, bool] | None:
-    return (b64encode(file.content).decode(), file.executable) if file else None
-
-
-def _decode(record: tuple[str, bool] | None) -> File | None:
-    return record and File(b64decode(record[0]), executable=record[1])

@@ -1,8 +1,8 @@
-"""Whatever an evaluation leaves in its results folder."""
+"""Files that only records refer to, such as those an evaluation leaves in its results folder."""
 
 import os
 import stat
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from germline.store import folders
@@ -12,6 +12,7 @@ from germline.store.files import File
 from germline.store.paths import MAX_DEPTH
 
 if TYPE_CHECKING:
+    from germline.store.snapshot import Snapshot
     from germline.store.store import Store
 
 MAX_INLINE_BYTES = 4 << 10
@@ -53,9 +54,12 @@ class Artifacts:
                 item = self._describe(found, MAX_TOTAL_BYTES - total)
                 total += 0 if "omitted" in item else found.status.st_size
                 manifest[self._store.secrets.redact(found.path)] = item
-        if blobs := [item["blob"] for item in manifest.values() if "blob" in item]:
-            self._store.records._append([], keeps=blobs)
-        return dict(sorted(manifest.items()))
+        return self._kept(dict(sorted(manifest.items())))
+
+    def keep(self, draft: "Snapshot", paths: Iterable[str]) -> dict[str, dict[str, Any]]:
+        """Keep files of a draft that may never be published, and return their manifest."""
+        files = {path: draft.files[path] for path in paths}
+        return self._kept({path: {"blob": f.id, "size": f.size} for path, f in files.items()})
 
     def read(self, manifest: Manifest, name: str) -> bytes:
         item = manifest.get(name)
@@ -77,6 +81,11 @@ class Artifacts:
                 if {"", ".", ".."}.intersection(name.split("/")):
                     raise StoreError(f"{name!r} is not a path inside the folder")
                 folders.put(root, name, File(self.read(manifest, name)))
+
+    def _kept(self, manifest: dict[str, dict[str, Any]]) -> dict[str, dict[str, Any]]:
+        if blobs := [item["blob"] for item in manifest.values() if "blob" in item]:
+            self._store.records._append([], keeps=blobs)
+        return manifest
 
     def _describe(self, found: folders.Found, room: int) -> dict[str, Any]:
         size = found.status.st_size

@@ -13,7 +13,7 @@ from germline.evolve.seen import keep_test_unseen
 from germline.store import Store
 from support.model_server import ModelServer
 from support.rules_world import Rules, rules
-from support.runs import germline, result, with_model
+from support.runs import germline, git, result, with_model
 
 NOTEBOOK = """
 import asyncio, pathlib, sys
@@ -46,6 +46,7 @@ def test_a_continued_run_is_not_tested_on_what_its_source_selected_on(tmp_path, 
             keep_test_unseen(second, benchmark)
 
 
+TEN_QUESTIONS = "question,answer\n" + "".join(f"q{n},yes\n" for n in range(10))
 PLAIN = """
 from germline.evolve.agent import Agent
 from germline.evolve.results import Trajectory, Usage
@@ -64,9 +65,7 @@ def test_a_run_can_name_it_as_target_or_worker(tmp_path):
     (tmp_path / "components.yaml").write_text("prompt: [prompt.md]")
     (tmp_path / "prompt.md").write_text("no")
     (tmp_path / "mine.py").write_text(PLAIN)
-    (tmp_path / "data.csv").write_text(
-        "question,answer\n" + "".join(f"q{n},yes\n" for n in range(10))
-    )
+    (tmp_path / "data.csv").write_text(TEN_QUESTIONS)
     (tmp_path / "germline.yaml").write_text(
         "benchmark: {name: file, path: data.csv}\ntarget: mine:Parrot\nworker: mine:Coach\n"
         "algorithm: {name: opro, max_steps: 1, num_candidates: 1}\n"
@@ -94,9 +93,7 @@ def test_a_file_that_the_users_code_leaves_open_is_written_at_exit(tmp_path, gra
     (tmp_path / "components.yaml").write_text("prompt: [prompt.md]")
     (tmp_path / "prompt.md").write_text("no")
     (tmp_path / "mine.py").write_text(PLAIN + LOGGING)
-    (tmp_path / "data.csv").write_text(
-        "question,answer\n" + "".join(f"q{n},yes\n" for n in range(10))
-    )
+    (tmp_path / "data.csv").write_text(TEN_QUESTIONS)
     (tmp_path / "germline.yaml").write_text(
         f"benchmark: {{name: file, path: data.csv, grader: '{grader}'}}\ntarget: {target}\n"
         "algorithm: {name: opro, max_steps: 1, num_candidates: 1}\n"
@@ -124,3 +121,49 @@ async def test_its_scope_outlasts_an_update_and_its_rules_are_read_only(tmp_path
     with pytest.raises(AttributeError):
         agent.component_rules = None
     await agent.aclose()
+
+
+BUILDER = """
+import pathlib
+from germline.evolve.agent import Agent
+from germline.evolve.algorithm import Algorithm
+from germline.evolve.errors import SetupError
+from germline.evolve.results import Trajectory, Usage
+
+class Builder(Agent):
+    async def _run(self, request):
+        (request.working_dir / "weights.bin").write_bytes(bytes(70 << 20))
+        (request.working_dir / "tool.sh").chmod(0o755)
+        (request.working_dir / "old.txt").unlink()
+        return Trajectory(output="Built", usage=Usage(calls=1))
+
+class Once(Algorithm):
+    async def evolve(self):
+        with self.step():
+            draft, account = await self.edit(self.start, "Build")
+            if pathlib.Path(__file__).with_name("outage").exists():
+                raise SetupError("cut off")
+            return self.commit(draft, account, operator="build")
+"""
+
+
+def test_a_workers_bulky_edit_outlasts_a_stop_and_garbage_collection(tmp_path):
+    (tmp_path / "components.yaml").write_text("prompt: [prompt.md, '*.bin', '*.sh', '*.txt']")
+    for name in ("prompt.md", "tool.sh", "old.txt", "outage"):
+        (tmp_path / name).write_text("no")
+    (tmp_path / "mine.py").write_text(PLAIN + BUILDER)
+    (tmp_path / "data.csv").write_text(TEN_QUESTIONS)
+    (tmp_path / "germline.yaml").write_text(
+        "benchmark: {name: file, path: data.csv}\ntarget: mine:Parrot\nworker: mine:Builder\n"
+        "algorithm: mine:Once\n"
+    )
+    run = tmp_path / "run"
+    assert "cut off" in germline("run", tmp_path, "--results-dir", run, ok=False).stderr
+    git(run, "gc", "--quiet", "--prune=now")
+    (tmp_path / "outage").unlink()
+    germline("resume", run)
+    assert result(run)["model_calls"] == result(run)["evaluations"] + 1
+    with Store.open(run, read_only=True) as store:
+        files = store.get(1).files
+        assert files["weights.bin"].size == 70 << 20
+        assert files["tool.sh"].executable and "old.txt" not in files
