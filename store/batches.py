@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from germline.store import commits, disk, refs, wal
 from germline.store.errors import StoreError
-from germline.store.git import git
+from germline.store.git import fast_import
 from germline.store.trees import EMPTY, REGULAR, Entry, Trees
 
 FORMAT = b"1\n"
@@ -75,9 +75,7 @@ class Batches:
             # The reset leaves the ref to us, to move once the pack's name is durable too.
             script += [*changes, f"\nget-mark :1\nreset {ref}\n\n".encode()]
         git_dir = self.objects.git_dir
-        # No deltas: in reading them back, libgit2 would fill a cache of 16 MB for each pack.
-        options = ("--quiet", "--done", "--depth=0")
-        made = git(git_dir, "fast-import", *options, feed=b"".join([*script, b"done\n"]))
+        made = fast_import(git_dir, script)
         disk.sync(git_dir / "objects/pack")
         for ref, oid in zip(updates, made.decode().split(), strict=True):
             self._refs.write(ref, oid, durable=True)

@@ -3,12 +3,19 @@
 import errno
 import os
 import subprocess
+import tempfile
+from collections.abc import Iterable
 from pathlib import Path
 from typing import IO
 
 from germline.store.errors import StoreError, explain
 
-_SETTINGS = ("core.fsync=all", "core.hooksPath=/dev/null", "fastimport.unpackLimit=0")
+_SETTINGS = (
+    "core.fsync=all",
+    "core.hooksPath=/dev/null",
+    "fastimport.unpackLimit=0",
+    "pack.compression=1",  # Git's own level takes twice as long, to save a tenth or less.
+)
 
 
 def git(
@@ -44,6 +51,17 @@ def git(
     if any(sign in complaint for sign in ("No space left", "Out of diskspace", "quota exceeded")):
         raise explain(OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(git_dir)))
     raise StoreError(f"git {arguments[0]} failed in {git_dir}: {complaint}")
+
+
+def fast_import(git_dir: Path, script: Iterable[bytes]) -> bytes:
+    """Run a script of `git fast-import` commands, which writes one pack."""
+    # A pipe would be fed 4 kB at a time, each after a wait for the interpreter's lock.
+    with tempfile.TemporaryFile(dir=git_dir) as feed:
+        feed.writelines(script)
+        feed.write(b"done\n")
+        feed.seek(0)
+        # No deltas: in reading them back, libgit2 would fill a cache of 16 MB for each pack.
+        return git(git_dir, "fast-import", "--quiet", "--done", "--depth=0", feed=feed)
 
 
 def git_while_we_live(git_dir: Path, *arguments: str) -> None:

@@ -4,7 +4,6 @@ import contextlib
 import hashlib
 import os
 import struct
-import tempfile
 import time
 import zlib
 from collections.abc import Callable, Iterable, Sequence
@@ -16,7 +15,7 @@ import pygit2
 from germline.store import disk
 from germline.store.cache import Recent
 from germline.store.errors import StoreError
-from germline.store.git import git
+from germline.store.git import fast_import, git
 
 T = TypeVar("T")
 
@@ -106,10 +105,9 @@ class Objects:
         """Write contents, each with its id if that is known. Many go straight into a pack."""
         if len(blobs) >= _WORTH_A_PACK:
             # Git gives up if another import of the same blobs has claimed the pack's name.
-            with contextlib.suppress(StoreError), tempfile.TemporaryFile(dir=self.git_dir) as feed:
-                feed.writelines(b"blob\ndata %d\n%s\n" % (len(each), each) for each, _ in blobs)
-                feed.seek(0)
-                git(self.git_dir, "fast-import", "--quiet", "--depth=0", feed=feed)
+            with contextlib.suppress(StoreError):
+                script = (b"blob\ndata %d\n%s\n" % (len(each), each) for each, _ in blobs)
+                fast_import(self.git_dir, script)
                 return
         for content, oid in blobs:
             self.write("blob", content, oid)

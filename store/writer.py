@@ -142,7 +142,7 @@ class Writer:
             if kind == NOTES
         }
         self._objects.pack(needs)
-        self._objects.pack(keeps, "--window=0", "--compression=1")
+        self._objects.pack(keeps, "--window=0")
         disk.sync(self._objects.git_dir / "objects/pack", path, path.parent)
         texts = {oid: fields and render_note(fields) for oid, fields in notes.items() if oid}
         self._journal.batches.add(batch, records, keeps, texts)
