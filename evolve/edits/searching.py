@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from difflib import get_close_matches
+from heapq import nlargest
 
 from germline.evolve.edits.edit import EditError, one_line
 from germline.evolve.edits.markers import check_lines, file_regions
@@ -11,6 +12,8 @@ from germline.evolve.edits.text import Document, common_ends, indent_of
 
 _MAX_MATCHES = 1000
 _TAB = 4
+_SHORTLIST, _COMPARED_CHARS = 10, 200
+_WORD = re.compile(r"\w+")
 _ONE_TOKEN = re.compile(r"\w\w|\d\.|\.\d")
 
 
@@ -167,6 +170,18 @@ def _first(lines: list[str]) -> str:
     return one_line(lines[_leading_blanks(lines)])
 
 
+def _closest(wanted: str, lines: list[str]) -> str | None:
+    """difflib takes up to a millisecond a line, so it sees only those that share the most words."""
+    wanted = wanted[:_COMPARED_CHARS]
+    words = set(_WORD.findall(wanted))
+
+    def likeness(line: str) -> tuple[int, int]:
+        return len(words.intersection(_WORD.findall(line))), -abs(len(line) - len(wanted))
+
+    distinct = dict.fromkeys(line.strip()[:_COMPARED_CHARS] for line in lines)
+    return next(iter(get_close_matches(wanted, nlargest(_SHORTLIST, distinct, likeness), 1)), None)
+
+
 def _miss(document: Document, search: list[str]) -> EditError:
     present = {line.strip() for line in document.lines}
     absent = next(
@@ -176,9 +191,8 @@ def _miss(document: Document, search: list[str]) -> EditError:
         detail = "its lines are there, but not in that order with that indentation and spacing"
     else:
         detail = f"there is no line {one_line(absent)!r}"
-        nearby = [line.strip()[:200] for line in document.lines[:2000]]
-        if close := get_close_matches(absent[:200], nearby, n=1):
-            detail += f" (the closest is {one_line(close[0])!r})"
+        if close := _closest(absent, document.lines):
+            detail += f" (the closest is {one_line(close)!r})"
     return EditError(
         f"The SEARCH text starting {_first(search)!r} was not found in {document.path}: {detail}. "
         "Copy the lines exactly, as they stand after any earlier blocks."

@@ -242,3 +242,9 @@ def test_only_the_named_file_is_read():
 def test_summary(notes, summary, description):
     edit = apply(notes + ONE, {"main.py": b"a = 1\n"})
     assert (edit.summary, edit.description) == (summary, description)
+
+
+def test_a_miss_quotes_the_closest_row_of_a_long_table():
+    rows = [f"[{n}.25, {n + 1}.5, {n * 7}.75]," for n in range(3000)]
+    with pytest.raises(EditError, match=r"closest is '\[2900.25, 2901.5, 20300.75\],'"):
+        edited("\n".join(rows).encode(), block("[2900.25, 2901.6, 20300.75],", "[],"))
