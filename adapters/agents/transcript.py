@@ -50,12 +50,14 @@ class Transcript:
 
     def _carry_on(self, asked: list[Json], marks: list[int]) -> tuple[int, list[Json]] | None:
         """The conversation whose last reply the request holds, and the messages new to it."""
-        for place, message in reversed([*enumerate(asked)]):
-            alike = message.get("role") == "assistant" and self._by_last_reply.get(_said(message))
-            if alike:
-                history = marks[:place]
-                repeated = (each for each in alike if each.marks == history)
-                alike.remove(conversation := next(repeated, alike[-1]))
+        places = [at for at, each in enumerate(asked) if each.get("role") == "assistant"]
+        for place in reversed(places):
+            alike, history = self._by_last_reply.get(_said(asked[place]), []), marks[:place]
+            repeated = [each for each in alike if each.marks == history]
+            follows = [each for each in alike if each.marks[-1:] == history[-1:]]
+            # An earlier message may be an example that merely has a reply's words.
+            if found := repeated or follows or (alike if place == places[-1] else []):
+                alike.remove(conversation := found[-1])
                 # Agents blank old observations, drop them, or rewrite their system prompt.
                 known = set(conversation.marks)
                 changed = [asked[at] for at, mark in enumerate(history) if mark not in known]
@@ -74,10 +76,10 @@ class Transcript:
 def _said(reply: Json) -> str:
     """What stays the same of a reply that an agent sends back, whatever shape it gives it."""
     match reply:
+        case {"content": str(text)} | {"content": [{"text": str(text)}, *_]} if text.strip():
+            return text.strip()
         case {"tool_calls": [{"id": str(call)}, *_]}:
             return call
-        case {"content": str(text)} | {"content": [{"text": str(text)}, *_]}:
-            return text.strip()
     return ""
 
 

@@ -115,3 +115,19 @@ def test_a_malformed_message_is_kept_as_it_is(odd):
     transcript, message = Transcript(), said("assistant", odd) | {"tool_calls": odd}
     transcript.add([message], reply := said("assistant", "ok"))
     assert transcript.messages == [message, reply]
+
+
+def test_a_reply_is_known_by_its_text_when_it_comes_back_without_its_tool_call():
+    transcript, task, reply = Transcript(), said("user", "task"), said("assistant", "looking")
+    transcript.add([task], reply | {"tool_calls": [{"id": "call_0"}]})
+    transcript.add([task, reply, said("user", "output")], said("assistant", "end"))
+    assert contents(transcript) == ["task", "looking", "output", "end"]
+
+
+def test_an_example_with_a_replys_words_does_not_join_conversations():
+    transcript, yes, no = Transcript(), said("assistant", "yes"), said("assistant", "no")
+    examples = [said("user", "one"), yes, said("user", "two"), no]
+    for question in "ab":
+        transcript.add([*examples, said("user", question)], yes)
+    shown = ["one", "yes", "two", "no"]
+    assert contents(transcript) == [*shown, "a", "yes", *shown, "b", "yes"]
