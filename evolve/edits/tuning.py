@@ -16,7 +16,7 @@ _MIN_STEP, _MAX_STEP = 0.001, 1.0
 _GROWTH = 1.3
 _TARGET_SUCCESS = 0.1  # The step holds steady when this share of tunings improve.
 _FILES_READ = 8
-_MAX_WEIGHT = 20
+_MAX_WEIGHT = 5
 _LARGE_BYTES = 256 << 10
 _LARGEST = 1e300
 

@@ -110,9 +110,9 @@ def test_a_seed_decides_the_edit_in_any_file_order():
     "others", [{"points.csv": b"0.25,0.75\n" * 200}, {f"{n}.py": b"y = 0.5\n" for n in range(9)}]
 )
 def test_neither_a_table_nor_many_small_files_crowd_out_the_program(others):
-    files = {"main.py": b"x = 0.5\n" * 20, **others}
-    paths = [path for seed in range(60) for path in tune(files, random.Random(seed), 0.1).changes]
-    assert 20 <= paths.count("main.py") <= 45
+    files = {"main.py": b"x = 0.5\n" * 5, **others}
+    paths = [path for seed in range(300) for path in tune(files, random.Random(seed), 0.1).changes]
+    assert 75 <= paths.count("main.py") <= 200
 
 
 def test_a_large_file_is_tuned_only_if_nothing_else_can_be():
