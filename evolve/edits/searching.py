@@ -171,15 +171,15 @@ def _first(lines: list[str]) -> str:
 
 
 def _closest(wanted: str, lines: list[str]) -> str | None:
-    """difflib takes up to a millisecond a line, so it sees only those that share the most words."""
+    """difflib takes up to a millisecond a line, so it sees only those that are roughly alike."""
     wanted = wanted[:_COMPARED_CHARS]
     words = set(_WORD.findall(wanted))
-
-    def likeness(line: str) -> tuple[int, int]:
-        return len(words.intersection(_WORD.findall(line))), -abs(len(line) - len(wanted))
-
     distinct = dict.fromkeys(line.strip()[:_COMPARED_CHARS] for line in lines)
-    return next(iter(get_close_matches(wanted, nlargest(_SHORTLIST, distinct, likeness), 1)), None)
+    shortlist = [
+        *nlargest(_SHORTLIST, distinct, lambda line: len(words.intersection(_WORD.findall(line)))),
+        *nlargest(_SHORTLIST, distinct, lambda line: sum(common_ends(wanted, line))),
+    ]
+    return next(iter(get_close_matches(wanted, shortlist, 1)), None)
 
 
 def _miss(document: Document, search: list[str]) -> EditError:

@@ -248,3 +248,9 @@ def test_a_miss_quotes_the_closest_row_of_a_long_table():
     rows = [f"[{n}.25, {n + 1}.5, {n * 7}.75]," for n in range(3000)]
     with pytest.raises(EditError, match=r"closest is '\[2900.25, 2901.5, 20300.75\],'"):
         edited("\n".join(rows).encode(), block("[2900.25, 2901.6, 20300.75],", "[],"))
+
+
+def test_a_miss_quotes_the_closest_row_where_all_have_the_same_words():
+    rows = [" ".join(f"{n:08b}") for n in range(0, 256, 3)]
+    with pytest.raises(EditError, match="closest is '1 1 1 1 1 1 0 0'"):
+        edited("\n".join(rows).encode(), block("1 1 1 1 1 1 0 0,", "0"))
