@@ -189,15 +189,22 @@ class Algorithm(ABC):
         """Do several things at once inside a step. Use it in place of `asyncio.gather`."""
         return await journal.gather(work)
 
-    def decide(self, kind: type[Choice], choose: Callable[[Random], Choice]) -> Choice:
-        """Make a choice that depends on other steps, so that a redone step makes the same one."""
+    def decide(
+        self, kind: type[Choice], choose: Callable[[Random], Choice], *, changes: Iterable[str] = ()
+    ) -> Choice:
+        """Make a choice that depends on other steps, so that a redone step makes the same one.
+
+        `changes` names the fields of `state` that choosing may change. They are saved with the
+        choice, since a redone step does not choose again.
+        """
         thread = journal.current()
         key, random = thread.next_key("decision"), thread.fork().random
         if (record := journal.recall(self.run.store, key)) is not None:
             return kind.model_validate(record)
         choice = choose(random)
         record = choice.model_dump(mode="json", exclude_defaults=True)
-        self.run.store.records.put(journal.KIND, key, record)
+        fields = self.state.model_dump(mode="json", include=set(changes))
+        self.run.steps.save_fields(fields, [(journal.KIND, key, record)])
         return choice
 
     @contextmanager

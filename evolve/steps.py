@@ -92,18 +92,20 @@ class Steps:
             next_step=self._next, open_steps=tuple(sorted(self._open)), leader=leader
         )
         entries: list[Entry] = [("run", "checkpoint", checkpoint.model_dump())]
-        # Each field is a record, written when it changes. The list keeps None from deleting it.
-        fields = state.model_dump(mode="json") if state else {}
-        changed = {k: [v] for k, v in fields.items() if [v] != self._saved_state.get(k)}
-        entries += [("state", name, value) for name, value in changed.items()]
         moves = {
             name: (self._unmoved[name][0] if name in self._unmoved else old, new)
             for name, (old, new) in members.take_moves().items()
         }
         entries += [("move", name, [*map(_commit, ends)]) for name, ends in moves.items()]
-        self._store.records.write(entries)
-        self._saved_state |= changed
+        self.save_fields(state.model_dump(mode="json") if state else {}, entries)
         self._unmoved |= moves
+
+    def save_fields(self, fields: Mapping[str, Any], along_with: list[Entry]) -> None:
+        """Write those of the state's fields that have changed, in one batch with other records."""
+        # The list keeps None from deleting a record.
+        changed = {k: [v] for k, v in fields.items() if [v] != self._saved_state.get(k)}
+        self._store.records.write([*along_with, *(("state", k, v) for k, v in changed.items())])
+        self._saved_state |= changed
 
     def move_branches(self) -> None:
         """Bring the branches up to the last save. Each moves once, however often it changed."""

@@ -7,7 +7,7 @@ import signal
 import pytest
 
 from germline.store import Store
-from support.model_server import ModelServer
+from support.model_server import Fault, ModelServer
 from support.runs import (
     candidates,
     diff,
@@ -197,3 +197,26 @@ def test_candidates_that_lack_a_library_do_not_stop_the_run(task, tmp_path):
         flags = with_model(server, "algorithm.operators={diff: 1}", "algorithm.repair_weight=0")
         germline("run", task, "--results-dir", tmp_path / "run", "--generations", 8, *flags)
     assert result(tmp_path / "run")["outcomes"] == {"ok": 1, "incorrect": 8}
+
+
+def test_a_repair_that_a_kill_interrupts_is_not_bought_twice(task, tmp_path):
+    def reply(request):
+        if request.number == 0:
+            return diff('    "w0": 0.0,', '    "w0": one,')
+        if request.number == 1:
+            return Fault(hang=True)
+        return diff("WEIGHTS = {", f"N = {request.number}\nWEIGHTS = {{") + mend(request)
+
+    def mend(request):
+        return diff('    "w0": one,', '    "w0": 1.0,') if "NameError" in request.prompt else ""
+
+    run, flags = tmp_path / "run", ["--generations", 4, "--concurrency", 1, "--workers", 1]
+    with ModelServer(reply) as server:
+        flags += with_model(server, "algorithm.operators={diff: 1}", "algorithm.repair_weight=1e9")
+        with start("run", task, "--results-dir", run, *flags) as driver:
+            try:
+                wait_for(lambda: server.count == 2)
+            finally:
+                driver.kill()
+        germline("resume", run)
+    assert [row.operator for row in candidates(run)] == ["start", "diff", "repair", "diff", "diff"]

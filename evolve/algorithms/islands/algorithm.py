@@ -63,7 +63,7 @@ class Islands(Algorithm):
         return 1 if requests == slots == 1 else requests + slots
 
     async def _step(self) -> None:
-        plan = self.decide(Plan, self._plan)
+        plan = self.decide(Plan, self._plan, changes=("unmerged", "conflicted", "broken"))
         if plan.operator == "lessons":
             await self._learn_lessons(plan)
         elif plan.submission:
