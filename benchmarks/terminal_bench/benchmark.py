@@ -78,13 +78,14 @@ class TerminalBench(EnvironmentBenchmark):
 
     def _iter_tasks(self) -> Iterable[Task]:
         config = self.config
+        folders = config.path and [str(folder) for folder in _task_folders(config.path)]
         listed = self._harbor.ask_once(
             online=not config.path,
             op="list",
             runtime=config.runtime,
             registry=config.registry and str(config.registry),
             dataset=config.dataset or DATASET,
-            folders=config.path and [str(folder) for folder in _task_folders(config.path)],
+            folders=folders,
         )
         found = {each["name"]: each for each in listed["tasks"]}
         self._folders = {name: Path(each["folder"]) for name, each in found.items()}
