@@ -19,7 +19,7 @@ from support.store_writer import add_candidate
 @pytest.fixture
 def run(tmp_path):
     with Store.init(tmp_path / "run") as store:
-        store.create({"a.txt": b""}, {"text": ["*.txt"]})
+        store.create({"a.txt": b"start"}, {"text": ["*.txt"]})
     return store.path
 
 

@@ -13,7 +13,8 @@ from germline.store import Store, StoreError, packer, writer
 def add_candidate(store):
     parent = store.get(store.latest_generation)
     with parent.check_out() as directory:
-        (directory / "a.txt").write_text(os.urandom(200).hex())
+        with open(directory / "a.txt", "r+") as file:  # In place, so a full disk meets the store.
+            file.write(os.urandom(200).hex())
         child = parent.commit(directory)
     key = f"{child.generation:06d}"
     store.records.write([("first", key, child.commit_id), ("second", key, child.commit_id)])
