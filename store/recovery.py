@@ -30,6 +30,11 @@ def remove_debris(git_dir: Path) -> None:
         with contextlib.suppress(FileNotFoundError):
             if time.time() - path.stat().st_mtime > 600:  # A newer one may be a running git's.
                 path.unlink()
+    # A dead import's claim on a pack's name stops the same import. A person's `.keep` stays.
+    for path in git_dir.glob("objects/pack/*.keep"):
+        with contextlib.suppress(FileNotFoundError):
+            if path.read_bytes() == b"fast-import" or not path.with_suffix(".pack").exists():
+                path.unlink()
     for path in git_dir.glob("objects/??/" + "?" * 38):
         try:
             zlib.decompress(path.read_bytes())

@@ -186,6 +186,18 @@ def test_a_store_closes_and_packs_where_no_thread_can_start(run, monkeypatch):
     assert "refs/tags/gen_30" in (run / ".git/packed-refs").read_text()
 
 
+def test_a_dead_imports_claim_on_a_pack_goes_and_a_persons_stays(run):
+    with Store.open(run) as store:
+        add_candidate(store)
+    own, claimed, *_ = (each.with_suffix(".keep") for each in run.glob(".git/objects/pack/*.pack"))
+    own.touch()
+    claimed.write_text("fast-import")
+    own.with_stem("pack-" + "0" * 40).touch()  # The disk was full by then.
+    with Store.open(run) as store:
+        add_candidate(store)
+    assert list(run.glob(".git/objects/pack/*.keep")) == [own]
+
+
 def test_stale_locks_and_half_made_things_heal(run, tmp_path):
     stale = ["refs/heads/best.lock", "refs/tags/gen_1.lock", "packed-refs.lock"]
     for name in [*stale, "worktrees/checkout-1/HEAD", "../working/checkout-2/junk"]:
