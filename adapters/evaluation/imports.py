@@ -26,7 +26,7 @@ def warm_imports(scripts: Iterable[Path], own: Collection[str]) -> list[str]:
     """
     steps: dict[str, None] = {}
     for index, script in enumerate(scripts):
-        for node in _statements(script, script.parent, set()):
+        for node in _statements(script, script.parent, set(), with_lazy=False):
             if isinstance(node, ast.Import):
                 modules = [alias.name for alias in node.names]
                 steps |= {f"import {name}": None for name in modules if _library(name, own)}
@@ -61,13 +61,13 @@ def own_modules(script: Path, files: Iterable[str], start_paths: Iterable[Path])
 
 
 def helpers(script: Path) -> set[Path]:
-    """The script, and the files beside it that it imports as it loads."""
+    """The script, and the files beside it that it imports at its top level."""
     seen: set[Path] = set()
-    list(_statements(script, script.parent, seen))
+    list(_statements(script, script.parent, seen, with_lazy=True))
     return seen
 
 
-def _statements(file: Path, root: Path, seen: set[Path]) -> Iterator[ast.stmt]:
+def _statements(file: Path, root: Path, seen: set[Path], *, with_lazy: bool) -> Iterator[ast.stmt]:
     """A file's outermost statements, with its helpers' statements where they are imported."""
     if file in seen:
         return
@@ -81,9 +81,9 @@ def _statements(file: Path, root: Path, seen: set[Path]) -> Iterator[ast.stmt]:
         node = pending.pop()
         if isinstance(node, ast.Try):
             pending += reversed(node.body)
-        else:
+        elif with_lazy or not getattr(node, "is_lazy", False):
             for helper in _imported_files(node, file, root):
-                yield from _statements(helper, root, seen)
+                yield from _statements(helper, root, seen, with_lazy=with_lazy)
             yield node
 
 

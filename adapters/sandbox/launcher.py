@@ -21,6 +21,7 @@ from germline.evolve.errors import SetupError
 log = logging.getLogger(__name__)
 MEGABYTE = 2**20
 _START_SECONDS = 300
+_STARTUP = Path(__file__).resolve().with_name("startup")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -46,8 +47,8 @@ class Launcher:
         gateway: bool,
         kernel: Kernel,
     ) -> None:
-        if warm_up.script:
-            profile = dataclasses.replace(profile, read=(*profile.read, warm_up.script))
+        own = filter(None, (_STARTUP, warm_up.script))
+        profile = dataclasses.replace(profile, read=(*profile.read, *own))
         self.config, self.profile, self.warm_up = config, profile, warm_up
         self.env = environment(config, profile.projects, modules)
         self.executable = str(python)
@@ -114,6 +115,8 @@ class Launcher:
 
     def _connect(self, device: str | None) -> Connection:
         env = self.env | ({} if device is None else {"CUDA_VISIBLE_DEVICES": device})
+        if self.config.enabled and not self.namespaces:
+            env["PYTHONPATH"] = os.pathsep.join(filter(None, (str(_STARTUP), env["PYTHONPATH"])))
         return Connection(
             self._python, env, namespaces=self.namespaces, network=self.config.network
         )

@@ -5,9 +5,9 @@ import sys
 
 import pytest
 
-from germline.adapters.evaluation.imports import warm_imports
+from germline.adapters.evaluation.imports import helpers, warm_imports
 from germline.adapters.sandbox.warden import rehearsal
-from support.evaluating import EVALUATOR, open_bench, write
+from support.evaluating import EVALUATOR, KERNELS, open_bench, write
 
 WHO_LOADED = "import os\nloaded_by = os.getpid()\n"
 IS_WARM = "import library; seen = library.loaded_by != os.getpid()"
@@ -145,9 +145,27 @@ def test_warming_up_leaves_no_file(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.parametrize("start", ["auto", "fresh"])
+@pytest.mark.parametrize("kernel", KERNELS)
+async def test_a_default_process_pool_works(tmp_path, install, kernel, start):
+    """Beside the user's own sitecustomize, and ours for a candidate of several files."""
+    install(sitecustomize="import sys\nsys.customised = True")
+    (tmp_path / "start").mkdir()
+    source = f"import multiprocessing\nif __name__ == '__main__': exec({EVALUATOR!r})"
+    code = """
+        import multiprocessing
+        with multiprocessing.Pool(2) as pool:
+            seen = [sum(pool.map(abs, range(-4, 0))), sys.customised]
+        """
+    settings = {"kernel": kernel, "start": start, "origin": tmp_path / "start"}
+    async with open_bench(tmp_path, source=source, **settings) as bench:
+        assert await bench.see(code) == (10, True)
+
+
 def test_which_statements_run_ahead(tmp_path):
     script = """
         from __future__ import annotations
+        lazy import on_first_use, late_helper
         import a.b as c, helper
         try:
             from d import e
@@ -162,6 +180,8 @@ def test_which_statements_run_ahead(tmp_path):
         import too_late
         """
     write(tmp_path, {"evaluate.py": script, "helper.py": "import g, evaluate", "broken.py": "("})
+    write(tmp_path, {"late_helper.py": "import h"})
+    assert tmp_path / "late_helper.py" in helpers(tmp_path / "evaluate.py")
     assert warm_imports([tmp_path / "evaluate.py"], {"helper", "evaluate"}) == [
         "import g",
         "import a.b",

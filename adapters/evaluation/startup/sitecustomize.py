@@ -59,8 +59,8 @@ class _LastResort:
 
 
 def _run_the_interpreters_own() -> None:
-    here = os.path.dirname(__file__)
-    spec = PathFinder.find_spec("sitecustomize", [each for each in sys.path if each != here])
+    later = sys.path[sys.path.index(os.path.dirname(__file__)) + 1 :]
+    spec = PathFinder.find_spec("sitecustomize", later)
     if spec and spec.loader:
         spec.loader.exec_module(module_from_spec(spec))
 

@@ -9,6 +9,7 @@ import time
 import traceback
 from collections.abc import Callable, Iterator
 from functools import partial
+from importlib.machinery import ModuleSpec, SourceFileLoader
 from numbers import Real
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
@@ -100,7 +101,7 @@ def load_program(program_path: str) -> ModuleType:
         code = compile(source.read(), path, "exec", dont_inherit=True)
     # Dataclasses and pickle look the module up by name.
     module = sys.modules[_PROGRAM] = ModuleType(_PROGRAM)
-    module.__file__ = path
+    module.__file__, module.__spec__ = path, ModuleSpec(_PROGRAM, SourceFileLoader(_PROGRAM, path))
     exec(code, module.__dict__)
     return module
 

@@ -1,0 +1,1 @@
+"""On the import path of jobs that Landlock confines alone."""
