@@ -6,15 +6,12 @@ import threading
 from collections.abc import Callable, Coroutine
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import suppress
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from germline.evolve.errors import GermlineError
 
-T = TypeVar("T")
-Answer = TypeVar("Answer")
 
-
-class Background(Generic[T]):
+class Background[T]:
     """A coroutine with a thread and an event loop of its own, which end when it does."""
 
     def __init__(self, work: Coroutine[Any, Any, T]) -> None:
@@ -46,7 +43,7 @@ class Background(Generic[T]):
         with suppress(RuntimeError):
             self._loop.call_soon_threadsafe(callback)
 
-    def call(self, work: Coroutine[Any, Any, Answer]) -> Answer:
+    def call[Answer](self, work: Coroutine[Any, Any, Answer]) -> Answer:
         """Run another coroutine beside it, and wait for that one."""
         try:
             answer = asyncio.run_coroutine_threadsafe(work, self._loop)

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 from pydantic import BaseModel, Field, ValidationError, field_validator
 
@@ -14,8 +14,6 @@ from germline.adapters.placement import Placement
 from germline.adapters.sandbox.config import SandboxConfig
 from germline.evolve.errors import SetupError
 from germline.evolve.settings import RunSettings
-
-Model = TypeVar("Model", bound=BaseModel)
 
 
 class Config(Placement, RunSettings):
@@ -87,7 +85,9 @@ def naming_mistakes(section: str = "") -> Iterator[None]:
         raise SetupError("\n".join(mistakes)) from None
 
 
-def anchored(settings: Model, folder_for: Callable[[str], Path], prefix: str = "") -> Model:
+def anchored[Model: BaseModel](
+    settings: Model, folder_for: Callable[[str], Path], prefix: str = ""
+) -> Model:
     """Make every path absolute, from the folder that `folder_for` gives for its dotted key."""
 
     def anchor(value: object, key: str) -> object:

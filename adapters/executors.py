@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from germline.adapters.evaluation.config import EvaluatorConfig
 from germline.adapters.evaluation.pool import LocalPool
@@ -10,25 +9,22 @@ from germline.adapters.remote import needing_extra
 from germline.evolve.errors import SetupError
 from germline.evolve.executor import Executor
 from germline.evolve.run import Run
-
-if TYPE_CHECKING:
-    from germline.adapters.agents.host import Host
-    from germline.adapters.config import Config
-    from germline.adapters.models.gateway import Gateway
-    from germline.evolve.agent import Agent
-    from germline.evolve.benchmark import Benchmark
+lazy from germline.adapters.agents.host import Host
+lazy from germline.adapters.config import Config
+lazy from germline.adapters.models.gateway import Gateway
+lazy from germline.adapters.service.connecting import notifying, on_service
+lazy from germline.evolve.agent import Agent
+lazy from germline.evolve.benchmark import Benchmark
 
 
 def program_executor(
     run: Run,
-    config: "Config",
+    config: Config,
     evaluator: EvaluatorConfig,
     start_paths: Sequence[Path],
-    gateway: "Gateway | None",
+    gateway: Gateway | None,
 ) -> Executor:
     if config.use_eval_service:
-        from germline.adapters.service.connecting import on_service
-
         return on_service(run.store, config, evaluator)
     if config.executor == "dask":
         with needing_extra("dask"):
@@ -50,11 +46,11 @@ def program_executor(
 
 def rollout_executor(
     run: Run,
-    config: "Config",
+    config: Config,
     local: Executor,
-    agent: "Agent",
-    benchmark: "Benchmark",
-    host: "Host",
+    agent: Agent,
+    benchmark: Benchmark,
+    host: Host,
 ) -> Executor:
     """`local` is the executor that runs the agent in this process."""
     if config.eval_service_url:
@@ -70,9 +66,7 @@ def rollout_executor(
     return for_rollouts(run, config, local, agent, benchmark, host)
 
 
-def _notifying(run: Run, config: "Config", executor: Executor) -> Executor:
+def _notifying(run: Run, config: Config, executor: Executor) -> Executor:
     if config.eval_service_url is None:
         return executor
-    from germline.adapters.service.connecting import notifying
-
     return notifying(run.store, config, executor)

@@ -1,5 +1,6 @@
 """The settings that say where evaluations take place."""
 
+import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self
 
@@ -12,7 +13,6 @@ from pydantic import (
     model_validator,
 )
 
-from germline.adapters.cores import usable_cores
 from germline.adapters.evaluation.config import EvaluatorConfig
 from germline.adapters.models.config import check_url
 from germline.evolve.errors import SetupError
@@ -22,7 +22,7 @@ MAX_DEFAULT_WORKERS = 8
 
 
 def default_workers() -> int:
-    return min(usable_cores(), MAX_DEFAULT_WORKERS)
+    return min(os.process_cpu_count() or 1, MAX_DEFAULT_WORKERS)
 
 
 class Tls(Settings):

@@ -1,7 +1,6 @@
 """A program with its evaluator as the target."""
 
 from contextlib import AsyncExitStack
-from typing import TYPE_CHECKING
 
 from germline.adapters import programs
 from germline.adapters.agents.host import Host
@@ -10,9 +9,7 @@ from germline.adapters.executors import program_executor
 from germline.evolve.run import Run
 from germline.evolve.target import Target
 from germline.store import Snapshot, Store
-
-if TYPE_CHECKING:
-    from germline.adapters.models.gateway import Gateway
+lazy from germline.adapters.models.gateway import Gateway
 
 
 class ProgramTarget:
@@ -38,9 +35,7 @@ class ProgramTarget:
         originals = programs.originals(start, config)
         return Target(start, program_executor(run, config, evaluator, originals, gateway))
 
-    async def _gateway(self, run: Run) -> "Gateway":
-        from germline.adapters.models.gateway import Gateway
-
+    async def _gateway(self, run: Run) -> Gateway:
         gateway = Gateway(
             self._models,
             admit=run.meter.admit_call,

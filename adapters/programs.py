@@ -39,7 +39,7 @@ def _only_defines_main(script: Path) -> bool:
     """Run as a script, such a file would do nothing."""
     try:
         module = ast.parse(script.read_bytes())
-    except (OSError, SyntaxError, ValueError):
+    except OSError, SyntaxError, ValueError:
         return False
     defined = any(
         isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef)

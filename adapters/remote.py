@@ -8,7 +8,7 @@ import time
 from collections.abc import Coroutine, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any
 
 from germline.adapters.sandbox.config import SandboxConfig
 from germline.adapters.sandbox.environment import SECRET_NAME
@@ -18,7 +18,6 @@ from germline.store import Secrets
 
 log = logging.getLogger("germline")
 
-T = TypeVar("T")
 
 _LONGEST_PAUSE = 2.0
 
@@ -59,7 +58,7 @@ def needing_extra(extra: str) -> Iterator[None]:
         ) from None
 
 
-def block_on(question: Coroutine[Any, Any, T]) -> T:
+def block_on[T](question: Coroutine[Any, Any, T]) -> T:
     """For what an executor must know before it is made, which is where nothing can be awaited."""
     with ThreadPoolExecutor(1) as thread:
         return thread.submit(asyncio.run, question).result()

@@ -56,7 +56,7 @@ class Columns(Settings):
             for role in roles
         )
 
-    def locate(self, present: Collection[str], required: Sequence[str], source: str) -> "Columns":
+    def locate(self, present: Collection[str], required: Sequence[str], source: str) -> Columns:
         """Name the column of each role that has one."""
         free = {column_key(name): name for name in present}
         found: dict[str, str | None] = dict.fromkeys(USUAL_NAMES)

@@ -105,7 +105,7 @@ class FileBenchmark(Benchmark):
         if columns.context and record.get(columns.context) is not None:
             parts[:0] = record.texts(columns.context)
         if options := columns.options(record):
-            parts.append("\n".join(map("{}. {}".format, LETTERS, options)))
+            parts.append("\n".join(map("{}. {}".format, LETTERS, options, strict=False)))
         question = "\n\n".join(parts)
         metadata = ({"choices": options} if options else {}) if self._built_in else record.fields
         task_id = record.text(columns.id) if columns.id else _content_id(question, truth)

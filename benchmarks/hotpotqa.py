@@ -84,6 +84,6 @@ def _pairs(record: Record, name: str, value: Any, second: str, kind: type) -> li
         pairs = [(title, item) for title, item in rows]
         if all(isinstance(title, str) and isinstance(item, kind) for title, item in pairs):
             return pairs
-    except (KeyError, TypeError, ValueError):
+    except KeyError, TypeError, ValueError:
         pass
     raise record.error(f"{name!r} is neither [[title, {second}], ...] nor {{title, {second}}}")

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Sequence, Set
 from contextlib import contextmanager
 from random import Random
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, NoReturn, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, NoReturn
 
 from pydantic import BaseModel
 
@@ -25,9 +25,6 @@ from germline.evolve.start import start_problem
 from germline.evolve.steps import Members
 from germline.evolve.target import Slice, Target, scored_tasks
 from germline.store import Snapshot
-
-T = TypeVar("T")
-Choice = TypeVar("Choice", bound=BaseModel)
 
 
 class Algorithm(ABC):
@@ -185,11 +182,11 @@ class Algorithm(ABC):
             overtime=overtime,
         )
 
-    async def gather(self, work: Iterable[Awaitable[T]]) -> list[T]:
+    async def gather[T](self, work: Iterable[Awaitable[T]]) -> list[T]:
         """Do several things at once inside a step. Use it in place of `asyncio.gather`."""
         return await journal.gather(work)
 
-    def decide(
+    def decide[Choice: BaseModel](
         self, kind: type[Choice], choose: Callable[[Random], Choice], *, changes: Iterable[str] = ()
     ) -> Choice:
         """Make a choice that depends on other steps, so that a redone step makes the same one.

@@ -13,12 +13,10 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import cached_property
 from random import Random
-from typing import Any, TypeVar
+from typing import Any
 
 from germline.evolve.results import Usage
 from germline.store import Store
-
-T = TypeVar("T")
 
 KIND = "journal"
 OUTSIDE_STEPS = 0
@@ -67,7 +65,7 @@ class Thread:
         self._ordinals[kind] += 1
         return f"{self._prefix}{kind}-{self._ordinals[kind]}"
 
-    def fork(self) -> "Thread":
+    def fork(self) -> Thread:
         return Thread(self.step, f"{self.next_key('fork')}/")
 
 
@@ -92,7 +90,7 @@ def following(thread: Thread) -> Iterator[None]:
         _current.reset(token)
 
 
-async def gather(work: Iterable[Awaitable[T]]) -> list[T]:
+async def gather[T](work: Iterable[Awaitable[T]]) -> list[T]:
     """Await everything at once, each on a thread of its own, so that timing cannot change keys."""
 
     async def follow(thread: Thread, awaitable: Awaitable[T]) -> T:
@@ -102,7 +100,7 @@ async def gather(work: Iterable[Awaitable[T]]) -> list[T]:
     return await finish_all([follow(current().fork(), each) for each in work])
 
 
-async def finish_all(work: list[Awaitable[T]]) -> list[T]:
+async def finish_all[T](work: list[Awaitable[T]]) -> list[T]:
     """Like `asyncio.gather`, but a failure waits for its siblings, whose work is paid for."""
     if len(work) == 1:
         return [await work[0]]

@@ -32,7 +32,7 @@ class Spent(BaseModel):
         return sum(self.outcomes.values())
 
     @classmethod
-    def read(cls, store: Store) -> "Spent":
+    def read(cls, store: Store) -> Spent:
         return cls.model_validate(store.records.get("run", "spent") or {})
 
 

@@ -5,14 +5,13 @@ import json
 from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+lazy import jinja2
 
 from germline.evolve.edits import REPLY_FORMATS, fence
 from germline.evolve.results import Trajectory
 from germline.evolve.text import clip
-
-if TYPE_CHECKING:
-    import jinja2
 
 MIN_CHARS_PER_ATTEMPT = 400
 
@@ -22,17 +21,15 @@ def render(owner: type, template: str, **values: Any) -> str:
 
 
 @cache
-def _template(owner: type, name: str) -> "jinja2.Template":
+def _template(owner: type, name: str) -> jinja2.Template:
     template = _environment(owner).get_template(f"{name}.jinja")
     template.globals = dict(template.globals)  # Each rendering copies it, and a ChainMap is slow.
     return template
 
 
 @cache
-def _environment(owner: type) -> "jinja2.Environment":
+def _environment(owner: type) -> jinja2.Environment:
     """Looks beside the class's module, then beside its bases', so a subclass can replace one."""
-    import jinja2
-
     classes = [each for each in owner.__mro__ if hasattr(inspect.getmodule(each), "__file__")]
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader([Path(inspect.getfile(each)).parent for each in classes]),

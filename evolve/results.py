@@ -35,7 +35,7 @@ class Usage(Frozen):
     """In dollars, over the calls whose price is known."""
     unpriced_calls: int = 0
 
-    def __add__(self, other: "Usage") -> "Usage":
+    def __add__(self, other: Usage) -> Usage:
         theirs = vars(other)
         return Usage(**{name: value + theirs[name] for name, value in vars(self).items()})
 
@@ -64,7 +64,7 @@ class Trajectory(Frozen):
     seconds: float = 0.0
     error_message: str | None = None
 
-    def on(self, task: Task | None) -> "Trajectory":
+    def on(self, task: Task | None) -> Trajectory:
         """The same, as an attempt at that task."""
         return self if task is self.task else self.model_copy(update={"task": task})
 

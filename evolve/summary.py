@@ -21,7 +21,7 @@ class Progress(Frozen):
     test: Comparison | None = None
 
     @classmethod
-    def read(cls, store: Store) -> "Progress":
+    def read(cls, store: Store) -> Progress:
         return cls.model_validate(store.records.get("run", "progress") or {})
 
 

@@ -34,7 +34,7 @@ class Slice(Results):
     whole: Results = field(default_factory=Results)
 
     @classmethod
-    def of(cls, whole: Results, tasks: Sequence[Task]) -> "Slice":
+    def of(cls, whole: Results, tasks: Sequence[Task]) -> Slice:
         attempts = (
             _attempt(evaluation, task, first=task is tasks[0])
             for task in tasks

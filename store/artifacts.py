@@ -3,17 +3,15 @@
 import os
 import stat
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from germline.store import folders
 from germline.store.disk import StrPath
 from germline.store.errors import StoreError, explains_os_errors
 from germline.store.files import File
 from germline.store.paths import MAX_DEPTH
-
-if TYPE_CHECKING:
-    from germline.store.snapshot import Snapshot
-    from germline.store.store import Store
+lazy from germline.store.snapshot import Snapshot
+lazy from germline.store.store import Store
 
 MAX_INLINE_BYTES = 4 << 10
 MAX_FILE_BYTES = 10 << 20
@@ -27,7 +25,7 @@ Manifest = Mapping[str, Mapping[str, Any]]
 
 
 class Artifacts:
-    def __init__(self, store: "Store") -> None:
+    def __init__(self, store: Store) -> None:
         self._store, self._objects = store, store._trees.objects
 
     @explains_os_errors
@@ -56,7 +54,7 @@ class Artifacts:
                 manifest[self._store.secrets.redact(found.path)] = item
         return self._kept(dict(sorted(manifest.items())))
 
-    def keep(self, draft: "Snapshot", paths: Iterable[str]) -> dict[str, dict[str, Any]]:
+    def keep(self, draft: Snapshot, paths: Iterable[str]) -> dict[str, dict[str, Any]]:
         """Keep files of a draft that may never be published, and return their manifest."""
         files = {path: draft.files[path] for path in paths}
         return self._kept({path: {"blob": f.id, "size": f.size} for path, f in files.items()})
@@ -97,7 +95,7 @@ class Artifacts:
             return {"omitted": "too big for git", "size": size}
         try:
             content = self._store.secrets.redact_bytes(found.read().content)
-        except (StoreError, OSError):
+        except StoreError, OSError:
             return {"omitted": "unreadable", "size": size}
         if size <= MAX_INLINE_BYTES:
             text = content.decode(errors="replace")

@@ -1,13 +1,9 @@
 """What a search has used lately, and so is likely to use again."""
 
-from typing import Generic, TypeVar
-
-T = TypeVar("T")
-
 _OVERHEAD_BYTES = 400
 
 
-class Recent(Generic[T]):
+class Recent[T]:
     """Values by id, in two halves of `limit` bytes. A full half takes the older one's place."""
 
     def __init__(self, limit: int) -> None:

@@ -6,7 +6,6 @@ import tempfile
 import threading
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from germline.store import commits, folders
 from germline.store.disk import StrPath
@@ -17,9 +16,7 @@ from germline.store.paths import RULES_PATH, USER_RULES_PATH, is_runtime
 from germline.store.rules import Rules
 from germline.store.trees import Trees
 from germline.store.worktree import Worktree
-
-if TYPE_CHECKING:
-    from germline.store.snapshot import Snapshot
+lazy from germline.store.snapshot import Snapshot
 
 _PREFIX = "checkout-"
 
@@ -36,7 +33,7 @@ class Checkouts:
         self._closed = False
 
     @contextlib.contextmanager
-    def lend(self, snapshot: "Snapshot", working_dir: StrPath | None) -> Iterator[Path]:
+    def lend(self, snapshot: Snapshot, working_dir: StrPath | None) -> Iterator[Path]:
         worktree = self._take(snapshot, working_dir)
         self._lent[name := str(worktree.path)] = worktree
         try:
@@ -52,7 +49,7 @@ class Checkouts:
                 with self._lock:
                     self._idle.append(worktree)
 
-    def changes_in(self, directory: StrPath, snapshot: "Snapshot") -> dict[str, File | None]:
+    def changes_in(self, directory: StrPath, snapshot: Snapshot) -> dict[str, File | None]:
         """How a folder may differ from what the snapshot shows. Unchanged files can be listed."""
         worktree = self._lent.get(os.path.abspath(directory))
         # Never resolve a checkout's own path: whoever ran in it may have made it a link.
@@ -109,7 +106,7 @@ class Checkouts:
             folders.remove(path)
 
     @explains_os_errors
-    def _take(self, snapshot: "Snapshot", working_dir: StrPath | None) -> Worktree:
+    def _take(self, snapshot: Snapshot, working_dir: StrPath | None) -> Worktree:
         parent = self._working_dir if working_dir is None else Path(working_dir).resolve()
         with self._lock:
             idle = self._idle if working_dir is None or parent == self._working_dir else []
@@ -133,7 +130,7 @@ class Checkouts:
         return worktree
 
 
-def _check_shows_enough(held: "Snapshot", committer: "Snapshot") -> None:
+def _check_shows_enough(held: Snapshot, committer: Snapshot) -> None:
     """Files that a checkout never showed must not pass for deleted."""
     for name, access in held.scope.items():
         if access == "none" and committer.scope.get(name, "none") != "none":

@@ -3,10 +3,6 @@
 import errno
 import functools
 from collections.abc import Callable, Mapping
-from typing import ParamSpec, TypeVar
-
-P = ParamSpec("P")
-T = TypeVar("T")
 
 
 class StoreError(Exception):
@@ -33,7 +29,7 @@ def explain(error: OSError) -> StoreError:
     return StoreError(f"{cause}: {error.filename}" if error.filename else cause)
 
 
-def explains_os_errors(function: Callable[P, T]) -> Callable[P, T]:
+def explains_os_errors[**P, T](function: Callable[P, T]) -> Callable[P, T]:
     """Make a public call raise `StoreError` where the system refuses."""
 
     @functools.wraps(function)

@@ -198,7 +198,7 @@ def _unlink_unless_folder(path: disk.StrPath, parent: int | None) -> bool:
         return True
     except FileNotFoundError:
         return True
-    except (IsADirectoryError, PermissionError):  # Not every system says the first of a folder.
+    except IsADirectoryError, PermissionError:  # Not every system says the first of a folder.
         mode = os.lstat(path, dir_fd=parent).st_mode
         if not stat.S_ISDIR(mode):
             raise

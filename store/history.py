@@ -5,7 +5,6 @@ import heapq
 import re
 import threading
 from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING
 
 from germline.store import commits, refs, sources
 from germline.store.commits import Commit
@@ -15,15 +14,13 @@ from germline.store.records import BRANCHES, GENERATIONS, generation_key
 from germline.store.rules import Rules
 from germline.store.snapshot import Snapshot
 from germline.store.trees import EMPTY
-
-if TYPE_CHECKING:
-    from germline.store.store import Store
+lazy from germline.store.store import Store
 
 _CACHED = 4096
 
 
 class History:
-    def __init__(self, store: "Store") -> None:
+    def __init__(self, store: Store) -> None:
         self._store = store
         self._refs, self._trees, self._objects = store._refs, store._trees, store._trees.objects
         self._counting = threading.Lock()

@@ -2,14 +2,11 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
 from germline.store.errors import DraftRefused
 from germline.store.files import Changes, StoredFile
 from germline.store.snapshot import Snapshot
-
-if TYPE_CHECKING:
-    from germline.store.store import Store
+lazy from germline.store.store import Store
 
 
 @dataclass(frozen=True)
@@ -28,7 +25,7 @@ class Submission:
         return replace(draft, _parent_ids=(*draft._parent_ids, self.commit_id))
 
 
-def read_submission(store: "Store", commit_id: str) -> Submission:
+def read_submission(store: Store, commit_id: str) -> Submission:
     history, trees = store._history, store._trees
     bases: list[Snapshot] = []
     pending, seen = [commit_id], {commit_id}

@@ -8,14 +8,11 @@ from bisect import bisect_left
 from collections.abc import Callable
 from itertools import islice
 from pathlib import Path
-from typing import TypeVar
 
 from germline.store import wal
 from germline.store.batches import Batches
 from germline.store.errors import StoreError
 from germline.store.index import Index, Place, update
-
-T = TypeVar("T")
 
 _CHECK_INDEX_EVERY = 4
 """In batches. What the index has taken in meanwhile is dropped from memory."""
@@ -108,7 +105,7 @@ class Journal:
                     handle.close()
             self._log = self._index = None
 
-    def _current(self, look: Callable[[], T]) -> T:
+    def _current[T](self, look: Callable[[], T]) -> T:
         with self._lock:
             self._catch_up()
             try:

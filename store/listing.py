@@ -16,7 +16,7 @@ class Listing:
         self._paths, self._links = paths, links
         self._selected: dict[object, tuple[str, ...]] = {}
 
-    def edited(self, changes: Mapping[str, bool | None]) -> "Listing":
+    def edited(self, changes: Mapping[str, bool | None]) -> Listing:
         """`changes`, in git's order, say whether a path is now a link. None stands for no file."""
         paths: list[str] = []
         done = 0

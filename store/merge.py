@@ -1,25 +1,22 @@
 """Git's three-way merge, expressed as changes to one side."""
 
 from collections.abc import Container, Mapping, Sequence
-from typing import TYPE_CHECKING
 
 import pygit2
 
 from germline.store.errors import MergeConflict, StoreError
 from germline.store.files import Changes, File, StoredFile
 from germline.store.trees import EMPTY, LINK, Entry, Trees
-
-if TYPE_CHECKING:
-    from germline.store.snapshot import Snapshot
+lazy from germline.store.snapshot import Snapshot
 
 _FEW_FILES = 200
 """Git reads every path of the trees that it merges. Beyond this many, they are cut down first."""
 
 
 def merged_changes(
-    base: "Snapshot | None",
-    ours: "Snapshot",
-    theirs: "Snapshot",
+    base: Snapshot | None,
+    ours: Snapshot,
+    theirs: Snapshot,
     resolutions: Mapping[str, bytes | None],
 ) -> Changes:
     """What `ours` must change to take in `theirs`."""
@@ -65,7 +62,7 @@ def _narrowed(
     return plain, [trees.write(EMPTY, part) for part in (entangled, *parts)]
 
 
-def _merge_with_git(ours: "Snapshot", trees: Sequence[str], resolved: Container[str]) -> str:
+def _merge_with_git(ours: Snapshot, trees: Sequence[str], resolved: Container[str]) -> str:
     """Merge a base, our tree and theirs into one that lacks the resolved conflicts."""
     conflicts: dict[str, bytes | None] = {}
     try:

@@ -8,7 +8,6 @@ import time
 import zlib
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
-from typing import TypeVar
 
 import pygit2
 
@@ -16,8 +15,6 @@ from germline.store import disk
 from germline.store.cache import Recent
 from germline.store.errors import StoreError
 from germline.store.git import fast_import, git
-
-T = TypeVar("T")
 
 _FAILURES = (KeyError, OSError, ValueError, pygit2.GitError)
 _CACHED_BYTES, _CACHED_SIZE = 4 << 20, 1 << 20
@@ -134,7 +131,7 @@ class Objects:
         self._database = pygit2.Odb(self._folder)
         self._opened = time.monotonic()
 
-    def _ask(self, oid: str, question: Callable[[pygit2.Odb | pygit2.OdbBackend], T]) -> T:
+    def _ask[T](self, oid: str, question: Callable[[pygit2.Odb | pygit2.OdbBackend], T]) -> T:
         if time.monotonic() - self._opened > _REOPEN_SECONDS:
             self._reopen()
         for _ in range(3):  # A repack may move the object while we look for it.

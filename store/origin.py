@@ -80,7 +80,7 @@ class Repository:
     def check_new_branch(self, name: str) -> None:
         try:
             checked = git(self._git_dir, "check-ref-format", "--branch", name)
-        except (StoreError, ValueError):
+        except StoreError, ValueError:
             checked = b""
         if checked != os.fsencode(f"{name}\n"):
             raise StoreError(f"{name!r} is not a valid branch name")
@@ -111,6 +111,6 @@ class Repository:
 def _author(repository: pygit2.Repository) -> pygit2.Signature:
     try:
         return repository.default_signature
-    except (KeyError, pygit2.GitError):
+    except KeyError, pygit2.GitError:
         name, email = commits.AUTHOR.rstrip(">").split(" <")
         return pygit2.Signature(name, email)

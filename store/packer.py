@@ -48,15 +48,11 @@ class Packer:
                     return  # The user's own `git gc` is at it.
             self.loose_objects = 0
             tags = threading.Thread(target=self._pack_tags, args=[spare_tags], daemon=True)
-            try:
-                tags.start()
-            except RuntimeError:  # Python 3.12 starts no thread at exit.
-                tags.run()
+            tags.start()
             # Nothing depends on packing, so if it fails, next time will do.
             with contextlib.suppress(StoreError, OSError):
                 git_while_we_live(self._git_dir, "repack", *_REPACK_OPTIONS)
-            if tags.is_alive():
-                tags.join()
+            tags.join()
 
     def _pack_tags(self, spare: int) -> None:
         with contextlib.suppress(StoreError, OSError):

@@ -1,15 +1,12 @@
 """Branches: the population and the leader."""
 
 from collections.abc import Container, Iterator, MutableMapping
-from typing import TYPE_CHECKING
 
 from germline.store import refs
 from germline.store.errors import StoreError, explains_os_errors
 from germline.store.records import BRANCHES
 from germline.store.snapshot import Snapshot
-
-if TYPE_CHECKING:
-    from germline.store.store import Store
+lazy from germline.store.store import Store
 
 BEST = "best"
 POPULATION = "population/"
@@ -18,7 +15,7 @@ POPULATION = "population/"
 class Branches:
     """The branches that the store moves. Each move is recorded, so a power cut can be undone."""
 
-    def __init__(self, store: "Store") -> None:
+    def __init__(self, store: Store) -> None:
         self._store, self._refs = store, store._refs
 
     def read(self, branch: str) -> str | None:
@@ -75,7 +72,7 @@ class Branches:
 class Population(MutableMapping[str, Snapshot]):
     """The living members: one branch `population/<name>` each."""
 
-    def __init__(self, store: "Store") -> None:
+    def __init__(self, store: Store) -> None:
         self._store, self._branches = store, store._branches
 
     def __getitem__(self, name: str) -> Snapshot:

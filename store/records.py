@@ -2,14 +2,12 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from germline.store.errors import StoreError, explains_os_errors
 from germline.store.index import Place
 from germline.store.wal import Transaction, name_of, value_of
-
-if TYPE_CHECKING:
-    from germline.store.store import Store
+lazy from germline.store.store import Store
 
 GENERATIONS, BRANCHES, NOTES = "@gen", "@branch", "@note"
 """The store's own kinds."""
@@ -27,7 +25,7 @@ def generation_key(generation: int) -> str:
 class Records:
     """A write is safe from a kill when it returns, and from a power cut within a second."""
 
-    def __init__(self, store: "Store") -> None:
+    def __init__(self, store: Store) -> None:
         self._store, self._journal = store, store._journal
 
     def put(self, kind: str, key: str, value: Any) -> None:

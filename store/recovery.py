@@ -38,7 +38,7 @@ def remove_debris(git_dir: Path) -> None:
     for path in git_dir.glob("objects/??/" + "?" * 38):
         try:
             zlib.decompress(path.read_bytes())
-        except (zlib.error, FileNotFoundError):
+        except zlib.error, FileNotFoundError:
             path.unlink(missing_ok=True)
 
 

@@ -62,7 +62,7 @@ class Refs:
                 found = _OID.match(os.read(descriptor, 64))
             finally:
                 os.close(descriptor)
-        except (FileNotFoundError, NotADirectoryError, IsADirectoryError):
+        except FileNotFoundError, NotADirectoryError, IsADirectoryError:
             return self.read_packed(name)
         return found[0].decode() if found else None
 
@@ -153,7 +153,7 @@ class Refs:
     def _packed_text(self) -> mmap.mmap | bytes:
         try:
             status = os.stat(self._packed_path)
-        except (FileNotFoundError, NotADirectoryError):
+        except FileNotFoundError, NotADirectoryError:
             return b""
         version = (status.st_ino, status.st_size, status.st_mtime_ns)
         known, text = self._packed

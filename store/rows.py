@@ -18,7 +18,7 @@ class Entry(NamedTuple):
 class Rows:
     """Entries by name. A folder's name ends in a slash, which gives git's order."""
 
-    def __init__(self, content: bytes, starts: "array[int]") -> None:
+    def __init__(self, content: bytes, starts: array[int]) -> None:
         """`starts` holds the offset of each row, and then that of the end."""
         self.content, self._starts, self._count = content, starts, len(starts) - 1
 
@@ -31,7 +31,7 @@ class Rows:
         place, is_there = self._locate(name)
         return self._entry(place) if is_there else None
 
-    def edited(self, changes: Mapping[bytes, Entry | None]) -> "Rows":
+    def edited(self, changes: Mapping[bytes, Entry | None]) -> Rows:
         pieces: list[bytes | memoryview] = []
         starts = array("I", [0])
 
@@ -53,7 +53,7 @@ class Rows:
         keep(done, self._count)
         return Rows(b"".join(pieces), starts)
 
-    def differences(self, other: "Rows") -> Iterator[tuple[bytes, Entry | None, Entry | None]]:
+    def differences(self, other: Rows) -> Iterator[tuple[bytes, Entry | None, Entry | None]]:
         """Each name that differs, with its entry here and there."""
         i = j = 0
         while i < self._count and j < other._count:
@@ -73,7 +73,7 @@ class Rows:
         place = bisect.bisect_left(range(self._count), name, key=self._name)
         return place, place < self._count and self._name(place) == name
 
-    def _shared(self, i: int, other: "Rows", j: int) -> int:
+    def _shared(self, i: int, other: Rows, j: int) -> int:
         """How many rows are the same from these places on."""
         content, starts = memoryview(self.content), self._starts
         low, high = 0, min(self._count - i, other._count - j) + 1

@@ -4,7 +4,6 @@ import functools
 import re
 from collections.abc import Iterable, Mapping
 from itertools import accumulate, takewhile
-from types import MappingProxyType
 from typing import Any, Literal, Self, get_args
 
 import yaml
@@ -26,16 +25,14 @@ _REMEMBERED_PATHS, _REMEMBERED_SCOPES = 1 << 16, 64
 class Rules:
     """Component names with their patterns. Order and repeats make no difference."""
 
-    def __init__(self, components: "Patterns | Rules") -> None:
+    def __init__(self, components: Patterns | Rules) -> None:
         if isinstance(components, Rules):
             components = components.components
         if not isinstance(components, Mapping) or not components:
             raise StoreError("Rules must map each component's name to a list of patterns")
         tidy = {name: _tidy(name, patterns) for name, patterns in components.items()}
-        self.components: Mapping[str, tuple[str, ...]] = MappingProxyType(
-            dict(sorted(tidy.items()))
-        )
-        self.full_scope: Scope = MappingProxyType(dict.fromkeys(self.components, "rw"))
+        self.components: Mapping[str, tuple[str, ...]] = frozendict(dict(sorted(tidy.items())))
+        self.full_scope: Scope = frozendict(dict.fromkeys(self.components, "rw"))
         self._hash = hash(tuple(self.components.items()))
         # By the names that they spell out, so that a path is tried against few of them.
         self._by_stem: dict[str, dict[str, list[str]]] = {}
@@ -87,7 +84,7 @@ class Rules:
     def _complete(self, *items: tuple[str, Any]) -> Scope:
         wanted = dict(items)
         default = wanted.get("*", "none")
-        return MappingProxyType({name: wanted.get(name, default) for name in self.components})
+        return frozendict({name: wanted.get(name, default) for name in self.components})
 
     def _compile(self, stem: str) -> dict[str, re.Pattern[str]]:
         listed = self._by_stem[stem].items()

@@ -4,8 +4,6 @@ from collections.abc import Iterable, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
-from types import MappingProxyType
-from typing import TYPE_CHECKING
 
 from germline.store import bundles, drafts, sources
 from germline.store.commits import Commit
@@ -15,19 +13,17 @@ from germline.store.files import Changes, Files
 from germline.store.merge import merged_changes
 from germline.store.paths import check_path
 from germline.store.rules import Access, Patterns, Rules, Scope
+lazy from germline.store.store import Store
 
-if TYPE_CHECKING:
-    from germline.store.store import Store
-
-_NOTHING: Mapping[str, str] = MappingProxyType({})
-_NO_RESOLUTIONS: Mapping[str, bytes | None] = MappingProxyType({})
+_NOTHING: Mapping[str, str] = frozendict()
+_NO_RESOLUTIONS: Mapping[str, bytes | None] = frozendict()
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Snapshot:
     """A candidate, or a draft that has no commit yet. Scope plays no part in equality."""
 
-    store: "Store"
+    store: Store
     id: str
     """The git tree's id. It covers files and rules, but not scope, history or time."""
     _parent_ids: tuple[str, ...] = ()
@@ -54,10 +50,10 @@ class Snapshot:
 
     @property
     def trailers(self) -> Mapping[str, str]:
-        return MappingProxyType(self._commit.trailers) if self._commit else _NOTHING
+        return frozendict(self._commit.trailers) if self._commit else _NOTHING
 
     @property
-    def parents(self) -> tuple["Snapshot", ...]:
+    def parents(self) -> tuple[Snapshot, ...]:
         """The parents that are candidates. Imported history and people's commits are not."""
         return tuple(filter(None, map(self.store._history.candidate, self._parent_ids)))
 
@@ -79,7 +75,7 @@ class Snapshot:
         rules = self.rules
         return Files(self.store._trees, self.id, rules, self._scope or rules.full_scope)
 
-    def changed_paths(self, other: "Snapshot") -> tuple[str, ...]:
+    def changed_paths(self, other: Snapshot) -> tuple[str, ...]:
         """The paths at which two snapshots differ, whatever their scopes."""
         trees = self.store._trees
         if other.store is not self.store and other.id not in trees.objects:
@@ -92,14 +88,14 @@ class Snapshot:
     def scope(self) -> Scope:
         return self._scope or self.rules.full_scope
 
-    def with_scope(self, scope: Mapping[str, str]) -> "Snapshot":
+    def with_scope(self, scope: Mapping[str, str]) -> Snapshot:
         """The same snapshot with other access. Unlisted components get that of `"*"`, or none."""
         return self._scoped(self.rules.scope(scope))
 
-    def with_full_scope(self) -> "Snapshot":
+    def with_full_scope(self) -> Snapshot:
         return self._scoped(None)
 
-    def _scoped(self, scope: Scope | None) -> "Snapshot":
+    def _scoped(self, scope: Scope | None) -> Snapshot:
         if scope is self._scope:
             return self
         return Snapshot(self.store, self.id, self._parent_ids, self._commit, scope)
@@ -111,7 +107,7 @@ class Snapshot:
     # Drafts
 
     @explains_os_errors
-    def draft(self, changes: Changes) -> "Snapshot":
+    def draft(self, changes: Changes) -> Snapshot:
         """Check and apply changes, without making a candidate."""
         store = self.store
         store._check_writable()
@@ -121,14 +117,14 @@ class Snapshot:
         return Snapshot(store, tree, self._as_parents(), None, self._scope)
 
     @explains_os_errors
-    def draft_directory(self, directory: StrPath) -> "Snapshot":
+    def draft_directory(self, directory: StrPath) -> Snapshot:
         """Draft whatever makes the visible files equal to those in a folder."""
         return self.draft(self.store._checkouts.changes_in(directory, self))
 
     @explains_os_errors
     def draft_merge(
-        self, other: "Snapshot", resolutions: Mapping[str, bytes | None] = _NO_RESOLUTIONS
-    ) -> "Snapshot":
+        self, other: Snapshot, resolutions: Mapping[str, bytes | None] = _NO_RESOLUTIONS
+    ) -> Snapshot:
         """Draft a three-way merge. `MergeConflict` lists what `resolutions` leaves unsettled.
 
         It takes in whatever either side may edit. Resolutions are edits under this side's scope.
@@ -151,8 +147,8 @@ class Snapshot:
         *,
         message: str,
         trailers: Mapping[str, str] = _NOTHING,
-        other_parents: Iterable["Snapshot"] = (),
-    ) -> "Snapshot":
+        other_parents: Iterable[Snapshot] = (),
+    ) -> Snapshot:
         """Make this draft the next candidate."""
         if self._commit:
             raise StoreError(f"Only a draft can be published, and this is gen_{self.generation}")
@@ -168,25 +164,25 @@ class Snapshot:
 
     def edit(
         self, changes: Changes, *, message: str = "Edit", trailers: Mapping[str, str] = _NOTHING
-    ) -> "Snapshot":
+    ) -> Snapshot:
         return self.draft(changes).publish(message=message, trailers=trailers)
 
     def commit(
         self, directory: StrPath, *, message: str = "Edit", trailers: Mapping[str, str] = _NOTHING
-    ) -> "Snapshot":
+    ) -> Snapshot:
         return self.draft_directory(directory).publish(message=message, trailers=trailers)
 
     def merge(
         self,
-        other: "Snapshot",
+        other: Snapshot,
         resolutions: Mapping[str, bytes | None] = _NO_RESOLUTIONS,
         *,
         message: str = "Merge",
         trailers: Mapping[str, str] = _NOTHING,
-    ) -> "Snapshot":
+    ) -> Snapshot:
         return self.draft_merge(other, resolutions).publish(message=message, trailers=trailers)
 
-    def merge_base(self, other: "Snapshot") -> "Snapshot | None":
+    def merge_base(self, other: Snapshot) -> Snapshot | None:
         """The latest candidate from which both descend."""
         return self.store._history.merge_base(self, other)
 
@@ -204,7 +200,7 @@ class Snapshot:
 
     @staticmethod
     @explains_os_errors
-    def load(path: StrPath, store: "Store") -> "Snapshot":
+    def load(path: StrPath, store: Store) -> Snapshot:
         """Verify a bundle and add its snapshot to a store, as a candidate with no parents."""
         with bundles.unpacked(Path(path)) as (trees, commit):
             source = sources.read_snapshot(trees, commit.tree)
@@ -213,8 +209,8 @@ class Snapshot:
     @staticmethod
     @explains_os_errors
     def from_directory(
-        folder: StrPath, store: "Store", rules: Patterns | Rules | None = None
-    ) -> "Snapshot":
+        folder: StrPath, store: Store, rules: Patterns | Rules | None = None
+    ) -> Snapshot:
         """Like `Store.capture`, but a file that no rule selects is refused, not skipped."""
         source = sources.read_folder(folder, rules, store.working_dir, curated=True)
         return store._plant(source, "Start")

@@ -103,7 +103,7 @@ def find_commit(git_dir: Path, revision: str) -> str:
     arguments = ("--verify", "--quiet", "--end-of-options", f"{revision}^{{commit}}")
     try:
         return git(git_dir, "rev-parse", *arguments).decode().strip()
-    except (StoreError, ValueError):
+    except StoreError, ValueError:
         raise StoreError(f"{git_dir} has no revision {revision!r}") from None
 
 

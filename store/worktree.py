@@ -4,7 +4,6 @@ import contextlib
 import os
 import stat
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from germline.store import disk, folders
 from germline.store.files import File, StoredFile
@@ -12,9 +11,7 @@ from germline.store.folders import Found, Known, Stamp, stamp
 from germline.store.paths import RULES_PATH
 from germline.store.trees import EMPTY, Trees
 from germline.store.worktree_index import WorktreeIndex, tell_git
-
-if TYPE_CHECKING:
-    from germline.store.snapshot import Snapshot
+lazy from germline.store.snapshot import Snapshot
 
 
 class Worktree:
@@ -35,7 +32,7 @@ class Worktree:
         self._index = WorktreeIndex()
         self._folder_mode, self._folders_have_times = 0, False
 
-    def prepare(self, snapshot: "Snapshot", head: str | None) -> None:
+    def prepare(self, snapshot: Snapshot, head: str | None) -> None:
         """Make the folder hold exactly what the snapshot shows, whatever was left in it."""
         last = self.snapshot
         if not (last and last.rules == snapshot.rules and last.scope == snapshot.scope):
@@ -76,7 +73,7 @@ class Worktree:
         if self._admin:
             self._expect(".git", File(b"gitdir: %s\n" % bytes(self._admin)))
 
-    def _aim_at(self, snapshot: "Snapshot") -> set[str]:
+    def _aim_at(self, snapshot: Snapshot) -> set[str]:
         """Expect another snapshot, and return the paths at which it differs."""
         outdated = set()
         everything = "none" not in snapshot.scope.values()
@@ -195,7 +192,7 @@ def _user_attributes(file: int | str) -> list[str]:
     """Extended attributes, in which one job could leave a message for the next."""
     try:
         names = os.listxattr(file, follow_symlinks=isinstance(file, int))
-    except (AttributeError, OSError):  # Not every system has them.
+    except AttributeError, OSError:  # Not every system has them.
         return []
     return [name for name in names if name.startswith("user.")]
 

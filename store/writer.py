@@ -104,7 +104,7 @@ class Writer:
             try:
                 self.flush()
                 self._packer.start_if_due()
-            except (OSError, StoreError):
+            except OSError, StoreError:
                 self._pending.set()
             # What came in during this flush has been waiting already.
             pause = max(_FLUSH_SECONDS - (time.monotonic() - began), 0.1)

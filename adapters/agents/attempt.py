@@ -30,7 +30,7 @@ START_SECONDS = 0.1
 """The longest that a command which has yet to call its model keeps others from starting."""
 _PROBE = {"messages": [{"role": "user", "content": "Reply with OK."}]}
 
-current: ContextVar["Attempt"] = ContextVar("attempt")
+current: ContextVar[Attempt] = ContextVar("attempt")
 
 
 class Attempt:

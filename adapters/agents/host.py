@@ -1,22 +1,20 @@
 """What the agents of one process share: models, a budget, and the rules of confinement."""
 
 import asyncio
+import os
 import resource
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
-from germline.adapters.cores import usable_cores
 from germline.adapters.models.config import ModelConfig
 from germline.adapters.sandbox.config import SandboxConfig
 from germline.evolve.results import Trajectory
 from germline.evolve.run import Run
-
-if TYPE_CHECKING:
-    from germline.adapters.models.client import Model
+lazy from germline.adapters.models.client import Model, connect
 
 _FILES_PER_REQUEST = 32
 """A confined attempt holds about ten, for each of the target's and the workers' sandboxes."""
@@ -36,11 +34,11 @@ class Host:
     """Called before each model request. It may raise `BudgetReached`."""
     charge: Callable[[Trajectory], None] = lambda reply: None
     """Called with each reply, before the agent sees it."""
-    models: list["Model"] = field(default_factory=list, init=False)
+    models: list[Model] = field(default_factory=list, init=False)
 
     def __post_init__(self) -> None:
         self.requests = asyncio.Semaphore(self.concurrency)
-        self.starts = asyncio.Semaphore(usable_cores() + 1)
+        self.starts = asyncio.Semaphore((os.process_cpu_count() or 1) + 1)
         """Turns for confined commands to start in."""
 
     async def __aenter__(self) -> Self:
@@ -56,10 +54,8 @@ class Host:
         for model in self.models:
             await model.aclose()
 
-    def connect(self, config: ModelConfig) -> "Model":
+    def connect(self, config: ModelConfig) -> Model:
         """Agents with the same settings share a client, and so wait out its rate limit together."""
-        from germline.adapters.models.client import connect
-
         model = next((each for each in self.models if each.config == config), None)
         if model is None:
             self.models.append(model := connect(config))

@@ -21,6 +21,7 @@ from germline.evolve.errors import GermlineError, SetupError
 from germline.evolve.results import Trajectory
 from germline.evolve.schema import freeze
 from germline.store import StoreError
+lazy from germline.adapters.agents.gateway import AttemptGateway
 
 _ERROR_TAIL = 3000
 _NO_PART_IN_OUTCOMES = {"agent", "model", "folder", "instruction_file", "timeout"}
@@ -154,8 +155,6 @@ class HostedAgent(Agent):
         return f"{cause}\n{completed.stderr[-_ERROR_TAIL:].decode(errors='replace')}".strip()
 
     def _sandbox(self, checkout: bool) -> Sandbox:
-        from germline.adapters.agents.gateway import AttemptGateway
-
         if checkout not in self._sandboxes:
             host, profile = self.host, Profile.worker if checkout else Profile.target
             self._sandboxes[checkout] = Sandbox(

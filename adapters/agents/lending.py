@@ -2,16 +2,14 @@
 
 import json
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from germline.adapters.models import screening
 from germline.adapters.models.failures import RequestRefused
 from germline.adapters.models.wire import MALFORMED, Json
 from germline.evolve.environment import Environment
 from germline.evolve.errors import GermlineError
-
-if TYPE_CHECKING:
-    from germline.adapters.agents.attempt import Attempt
+lazy from germline.adapters.agents.attempt import Attempt
 
 PATH = "/mcp"
 VARIABLE = "GERMLINE_ENVIRONMENT_URL"
@@ -34,7 +32,7 @@ _SAY_TOOL = {
 class Lent:
     """An environment's failure fails the attempt, even if the agent hides it."""
 
-    def __init__(self, environment: Environment, attempt: "Attempt") -> None:
+    def __init__(self, environment: Environment, attempt: Attempt) -> None:
         self._environment, self._attempt = environment, attempt
 
     async def use(self, name: str, arguments: object) -> str:

@@ -13,6 +13,7 @@ from germline.adapters.layers import DEFAULT_NAMES, merge, without
 from germline.evolve.agent import Agent
 from germline.evolve.benchmark import Benchmark
 from germline.evolve.errors import SetupError
+lazy from germline.adapters.agents.plain import hosted
 
 Role = Literal["target", "worker"]
 
@@ -123,8 +124,6 @@ def agent_class(name: object, search: Path | None) -> Any:
         raise SetupError(f"{name} must derive from germline.evolve.agent.Agent")
     if hasattr(kind, "create"):
         return kind
-    from germline.adapters.agents.plain import hosted
-
     return hosted(kind)
 
 

@@ -1,6 +1,7 @@
 """`germline ablate`."""
 
 from germline.adapters.cli.commands import Run
+lazy from germline.adapters.cli import ablation
 
 
 def main(
@@ -42,8 +43,6 @@ def main(
     workers
         Evaluations at once (as in the run).
     """
-    from germline.adapters.cli import ablation
-
     settings = ablation.settings(
         tolerance, samples=samples, evaluations=evaluations, dollars=dollars
     )

@@ -6,6 +6,10 @@ from typing import Annotated
 
 from cyclopts import App, Parameter
 
+lazy from germline.adapters.cli import reading, running, terminal
+lazy from germline.evolve.errors import SetupError
+lazy from germline.store import Store
+
 app = App(
     name="germline",
     help="Evolve programs, prompts and agents. Every candidate is a git commit.",
@@ -25,10 +29,6 @@ _LAZY_COMMANDS = {
 
 def _not_a_folder_of_runs(_: object, folder: Path) -> None:
     """`results` is easily taken for the run that it holds."""
-    from germline.adapters.cli import terminal
-    from germline.evolve.errors import SetupError
-    from germline.store import Store
-
     if not Store.exists(folder) and (runs := [*filter(Store.exists, folder.glob("[!.]*/"))]):
         latest = terminal.argument(max(runs, key=lambda run: run.stat().st_mtime))
         raise SetupError(f"{folder} is not a run, but it holds some. The latest is {latest}")
@@ -83,8 +83,6 @@ def run(
     origin
         RUN or RUN:REV, a candidate of another run to continue from.
     """
-    from germline.adapters.cli import running
-
     running.run(task, results_dir, algorithm, origin, options or Options())
 
 
@@ -99,8 +97,6 @@ def resume(run: Run, /, *, task: str | None = None, options: Options | None = No
     task
         Where the task is now, if it has moved.
     """
-    from germline.adapters.cli import running
-
     running.resume(run, task, options or Options())
 
 
@@ -115,8 +111,6 @@ def status(run: Run, /, *, json: bool = False) -> None:
     json
         Print one JSON object, as in result.json.
     """
-    from germline.adapters.cli import reading
-
     reading.status(run, as_json=json)
 
 
@@ -131,8 +125,6 @@ def candidates(run: Run, /, *, json: bool = False) -> None:
     json
         Print one JSON object a line.
     """
-    from germline.adapters.cli import reading
-
     reading.candidates(run, as_json=json)
 
 
@@ -149,8 +141,6 @@ def show(run: Run, rev: str = "best", /, *, prompts: bool = False) -> None:
     prompts
         Add the prompts and replies that made it.
     """
-    from germline.adapters.cli import reading
-
     reading.show(run, rev, prompts=prompts)
 
 
@@ -169,8 +159,6 @@ def reevaluate(
     task
         Where the task is now, if it has moved.
     """
-    from germline.adapters.cli import running
-
     running.reevaluate(run, revs, task, options or Options())
 
 

@@ -7,6 +7,10 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from germline.adapters.cli.commands import Run
+lazy from germline.adapters import export
+lazy from germline.adapters.cli.terminal import printable
+lazy from germline.evolve.errors import SetupError
+lazy from germline.store import Store
 
 Stream = Annotated[Path | None, Parameter(allow_leading_hyphen=True)]
 
@@ -52,11 +56,6 @@ def main(
     force
         Overwrite files that exist. A branch is never overwritten.
     """
-    from germline.adapters import export
-    from germline.adapters.cli.terminal import printable
-    from germline.evolve.errors import SetupError
-    from germline.store import Store
-
     if message is not None and branch is None:
         raise SetupError("--message is for the commit on a --branch")
     if repo is not None and patch is None and branch is None:

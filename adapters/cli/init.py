@@ -9,6 +9,7 @@ from typing import Literal
 from germline.adapters import plugins
 from germline.adapters.cli import terminal
 from germline.evolve.errors import SetupError
+lazy from germline.adapters.agents.miniagent.backend import HARNESS
 
 TEMPLATES = Path(__file__).with_name("templates")
 EXAMPLE_TASKS = 60
@@ -58,8 +59,6 @@ def _read(folder: Path, prefix: str = "") -> dict[str, bytes]:
 
 
 def _agent_files() -> dict[str, bytes]:
-    from germline.adapters.agents.miniagent.backend import HARNESS
-
     puzzles = plugins.load("benchmark", "puzzles")({"limit": EXAMPLE_TASKS}).load()
     rows = [
         (task.question, task.ground_truth) for task in puzzles.train + puzzles.dev + puzzles.test

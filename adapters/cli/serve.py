@@ -7,6 +7,11 @@ from typing import Annotated, Any
 
 from cyclopts import Parameter
 
+lazy from germline.adapters.cli.commands import Options
+lazy from germline.adapters.cli.running import as_overrides
+lazy from germline.adapters.remote import needing_extra
+lazy from germline.adapters.service.settings import configure
+
 
 def main(
     *,
@@ -52,11 +57,6 @@ def main(
     set
         KEY=VALUE: any setting by its dotted key, such as analysis.every=50. Repeatable.
     """
-    from germline.adapters.cli.commands import Options
-    from germline.adapters.cli.running import as_overrides
-    from germline.adapters.remote import needing_extra
-    from germline.adapters.service.settings import configure
-
     with needing_extra("service"):
         from germline.adapters.service.server import serve
 

@@ -14,6 +14,8 @@ from germline.adapters.cli import terminal
 from germline.adapters.cli.commands import Run
 from germline.evolve.errors import SetupError
 from germline.store import Store
+lazy from germline.adapters.viewer.server import serving
+lazy from germline.adapters.viewer.single_file import single_file
 
 
 def main(
@@ -48,8 +50,6 @@ def main(
 
 
 def _write(store: Store, out: Path, *, force: bool) -> None:
-    from germline.adapters.viewer.single_file import single_file
-
     if out.is_dir():
         raise SetupError(f"{out} is a folder; --out needs a file's name, such as {out}/run.html")
     if os.path.lexists(out) and not force:
@@ -62,8 +62,6 @@ def _write(store: Store, out: Path, *, force: bool) -> None:
 
 
 async def _serve(store: Store, port: int, *, browse: bool) -> None:
-    from germline.adapters.viewer.server import serving
-
     async with serving(store, port) as address:
         print(address, flush=True)
         print("Press Ctrl-C to stop the viewer. The run is not affected.", file=sys.stderr)

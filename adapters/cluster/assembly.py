@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from contextlib import AbstractAsyncContextManager, nullcontext
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from distributed import Security
 
@@ -21,15 +21,15 @@ from germline.adapters.evaluation.task_files import task_files
 from germline.adapters.remote import block_on
 from germline.evolve.errors import SetupError
 from germline.evolve.run import Run
-
-if TYPE_CHECKING:
-    from germline.adapters.agents.host import Host
-    from germline.adapters.cluster.relay import Relay
-    from germline.adapters.config import Config
-    from germline.adapters.models.client import Model
-    from germline.evolve.agent import Agent
-    from germline.evolve.benchmark import Benchmark
-    from germline.evolve.executor import Executor
+lazy from germline.adapters.agents.host import Host
+lazy from germline.adapters.agents.roles import target_settings
+lazy from germline.adapters.cluster.relay import Relay
+lazy from germline.adapters.config import Config
+lazy from germline.adapters.models.client import Model
+lazy from germline.adapters.models.config import ModelConfig
+lazy from germline.evolve.agent import Agent
+lazy from germline.evolve.benchmark import Benchmark
+lazy from germline.evolve.executor import Executor
 
 log = logging.getLogger("germline")
 
@@ -38,10 +38,10 @@ Cluster = Callable[[], AbstractAsyncContextManager[tuple[str, Security]]]
 
 def for_programs(
     run: Run,
-    config: "Config",
+    config: Config,
     evaluator: EvaluatorConfig,
     start_paths: Sequence[Path],
-    models: Sequence["Model"],
+    models: Sequence[Model],
 ) -> DaskExecutor:
     if evaluator.models and not models:
         raise SetupError("evaluator.models is set, but the run has no model: give it --model")
@@ -78,16 +78,13 @@ def for_programs(
 
 def for_rollouts(
     run: Run,
-    config: "Config",
-    local: "Executor",
-    agent: "Agent",
-    benchmark: "Benchmark",
-    host: "Host",
+    config: Config,
+    local: Executor,
+    agent: Agent,
+    benchmark: Benchmark,
+    host: Host,
 ) -> DaskExecutor:
     """Workers run the agent and the driver grades, so a data set need not be on any worker."""
-    from germline.adapters.agents.roles import target_settings
-    from germline.adapters.models.config import ModelConfig
-
     if config.dask.scheduler:
         _room(config)
     settings = target_settings(config)
@@ -113,7 +110,7 @@ def for_rollouts(
     )
 
 
-def _room(config: "Config") -> int:
+def _room(config: Config) -> int:
     seconds = min(connection.CONNECT_SECONDS, config.outage_seconds)
     if not (room := block_on(connection.count_slots(config.dask, seconds))):
         needs = f" with {config.dask.resources}" if config.dask.resources else ""
@@ -121,26 +118,24 @@ def _room(config: "Config") -> int:
     return room
 
 
-def _cluster(config: "Config", slots: int, processes: int) -> Cluster:
+def _cluster(config: Config, slots: int, processes: int) -> Cluster:
     if address := config.dask.scheduler:
         return lambda: nullcontext((address, connection.credentials(config.dask)))
     return partial(private_cluster, slots, processes, config.scratch_dir)
 
 
-def _hidden(run: Run, config: "Config") -> list[Path]:
+def _hidden(run: Run, config: Config) -> list[Path]:
     """Out of jobs' sight on a shared disk, and never part of a task's copy."""
     return [run.store.path, *(path for _, path in config.dask.tls or () if path)]
 
 
-def _relay(run: Run, models: Sequence["Model"], slots: asyncio.Semaphore) -> "Relay | None":
+def _relay(run: Run, models: Sequence[Model], slots: asyncio.Semaphore) -> Relay | None:
     if not models:
         return None
-    from germline.adapters.cluster.relay import Relay
-
     return Relay(models, run.meter, slots)
 
 
-def _common(config: "Config", hidden: list[Path], relay: "Relay | None") -> dict[str, Any]:
+def _common(config: Config, hidden: list[Path], relay: Relay | None) -> dict[str, Any]:
     return {
         "task_dir": config.task_dir,
         "sandbox": config.sandbox.model_dump(mode="json"),

@@ -6,7 +6,7 @@ import contextlib
 import secrets
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager, AsyncExitStack
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 from distributed import Client, KilledWorker, Security
 from distributed.client import ClosedClientError
@@ -21,9 +21,7 @@ from germline.evolve.executor import Executor, Job
 from germline.evolve.results import Trajectory
 from germline.store import Snapshot
 from germline.store.transfer import added_objects, named_objects
-
-if TYPE_CHECKING:
-    from germline.adapters.cluster.relay import Relay
+lazy from germline.adapters.cluster.relay import Relay
 
 _PARTING_SECONDS = 10
 _CONNECTION_LOST = (OSError, ClosedClientError, concurrent.futures.CancelledError)
@@ -45,7 +43,7 @@ class DaskExecutor(Executor):
         timeout: float,
         resources: dict[str, float],
         outage_seconds: float,
-        relay: "Relay | None" = None,
+        relay: Relay | None = None,
         task_copy: TaskCopy | None = None,
         judge: Callable[[Trajectory], Trajectory] = lambda outcome: outcome,
     ) -> None:

@@ -9,7 +9,9 @@ import contextlib
 import secrets
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+lazy from distributed import Client, Worker
 
 from germline.adapters.cluster.messages import Failure, ModelCard
 from germline.adapters.models import anthropic_messages, openai_chat
@@ -20,9 +22,6 @@ from germline.adapters.models.wire import Json
 from germline.evolve.errors import GermlineError, MachineryError
 from germline.evolve.meter import Meter
 from germline.evolve.results import Trajectory
-
-if TYPE_CHECKING:
-    from distributed import Client, Worker
 
 Answer = tuple[Trajectory, Json]
 OnRetry = Callable[[MachineryError], None]
@@ -43,7 +42,7 @@ _calls: dict[str, _Call] = {}
 class RelayedModel(Model):
     """A model as a worker has it: without an address or a key."""
 
-    def __init__(self, card: ModelCard, index: int, worker: "Worker", topic: str) -> None:
+    def __init__(self, card: ModelCard, index: int, worker: Worker, topic: str) -> None:
         self.name = card.name
         self.route = Route(card.provider, "", card.model, None, None, ambient=False)
         protocol = anthropic_messages if card.provider == "anthropic" else openai_chat
@@ -86,7 +85,7 @@ class Relay:
         self._models, self._meter, self._slots = models, meter, slots
         self._open: set[asyncio.Task[Any]] = set()
 
-    def listen(self, client: "Client", topic: str) -> None:
+    def listen(self, client: Client, topic: str) -> None:
         client.subscribe_topic(topic, lambda event: self._spawn(self._serve(client, *event[1])))
 
     async def close(self, seconds: float) -> None:
@@ -102,7 +101,7 @@ class Relay:
         self._open.add(task)
         task.add_done_callback(self._open.discard)
 
-    async def _serve(self, client: "Client", worker: str, name: str) -> None:
+    async def _serve(self, client: Client, worker: str, name: str) -> None:
         async def ask(function: Callable[..., Any], *arguments: object) -> Any:
             # A worker that is lost takes its job with it, and that job is run again.
             with contextlib.suppress(OSError, KeyError):

@@ -6,7 +6,8 @@ import tempfile
 from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack
 from pathlib import Path
-from typing import TYPE_CHECKING
+
+lazy from distributed import Worker
 
 from germline.adapters.cluster import task_copy
 from germline.adapters.cluster.messages import (
@@ -29,17 +30,17 @@ from germline.evolve.executor import Job
 from germline.evolve.results import Trajectory
 from germline.store import Snapshot, Store, folders
 from germline.store.transfer import Missing, Receiver
-
-if TYPE_CHECKING:
-    from distributed import Worker
-
-    from germline.adapters.models.client import Model
+lazy from germline.adapters.agents import roles
+lazy from germline.adapters.agents.host import Host
+lazy from germline.adapters.cluster.relay import RelayedModel
+lazy from germline.adapters.models.client import Model
+lazy from germline.adapters.models.gateway import Gateway
 
 Runner = Callable[[Job], Awaitable[Trajectory]]
 
 
 class Site:
-    def __init__(self, worker: "Worker", driver: str, recipe: Recipe) -> None:
+    def __init__(self, worker: Worker, driver: str, recipe: Recipe) -> None:
         self._worker, self._driver = worker, driver
         self._stack = AsyncExitStack()
         self._folder = Path(tempfile.mkdtemp(prefix="germline-", dir=worker.local_directory))
@@ -99,8 +100,6 @@ class Site:
         if recipe.one_gpu_each and not settings["devices"]:
             settings = settings | {"devices": os.environ.get("CUDA_VISIBLE_DEVICES", "")}
         if recipe.models:
-            from germline.adapters.models.gateway import Gateway
-
             gateway = await self._stack.enter_async_context(
                 Gateway(
                     self._models(recipe),
@@ -123,13 +122,10 @@ class Site:
         return (await self._stack.enter_async_context(pool)).run
 
     async def _agent(self, recipe: AgentRecipe, snapshot: Snapshot) -> Runner:
-        from germline.adapters.agents import roles
-        from germline.adapters.agents.host import Host
-
         models = self._models(recipe)
 
         class RelayingHost(Host):
-            def connect(self, config: object) -> "Model":
+            def connect(self, config: object) -> Model:
                 return models[0]
 
         hidden = [*self._hidden, self._folder]
@@ -149,8 +145,6 @@ class Site:
 
         return roll_out
 
-    def _models(self, recipe: Recipe) -> list["Model"]:
-        from germline.adapters.cluster.relay import RelayedModel
-
+    def _models(self, recipe: Recipe) -> list[Model]:
         cards = enumerate(recipe.models)
         return [RelayedModel(card, index, self._worker, self._driver) for index, card in cards]

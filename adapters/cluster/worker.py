@@ -34,7 +34,7 @@ async def dismiss(driver: str, dask_worker: Worker) -> None:
     await _sites(dask_worker).dismiss(driver)
 
 
-def _sites(worker: Worker) -> "_Sites":
+def _sites(worker: Worker) -> _Sites:
     if "germline" not in worker.extensions:
         worker.extensions["germline"] = _Sites(worker)
     sites: _Sites = worker.extensions["germline"]

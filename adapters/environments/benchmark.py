@@ -4,7 +4,7 @@ from abc import abstractmethod
 from collections.abc import AsyncIterator, Collection, Iterable, Mapping
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
 from germline.adapters.agents.host import Host
 from germline.adapters.models.config import ModelConfig
@@ -14,9 +14,8 @@ from germline.evolve.environment import Environment
 from germline.evolve.errors import SetupError
 from germline.evolve.results import Task, Trajectory
 from germline.evolve.schema import suggest
-
-if TYPE_CHECKING:
-    from germline.adapters.models.lease import Lease
+lazy from germline.adapters.models.gateway import Gateway
+lazy from germline.adapters.models.lease import Lease
 
 
 class EnvironmentBenchmark(Benchmark):
@@ -51,10 +50,8 @@ class EnvironmentBenchmark(Benchmark):
         return self._host
 
     @asynccontextmanager
-    async def lease(self) -> AsyncIterator["Lease"]:
+    async def lease(self) -> AsyncIterator[Lease]:
         """The benchmark's own model, behind a gateway on loopback that charges the run."""
-        from germline.adapters.models.gateway import Gateway
-
         host, model = self.host, self._model
         assert model is not None
         gateway = Gateway(

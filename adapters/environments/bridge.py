@@ -32,7 +32,7 @@ class Library:
     script: Path
     env: Mapping[str, str]
     """Beside a few basics. The user's keys are not passed on."""
-    _idle: list["Bridge"] = field(default_factory=list, init=False)
+    _idle: list[Bridge] = field(default_factory=list, init=False)
 
     def __post_init__(self) -> None:
         if not (self.python.is_file() and os.access(self.python, os.X_OK)):
@@ -59,7 +59,7 @@ class Library:
         return dict(reply)
 
     @asynccontextmanager
-    async def bridge(self) -> AsyncIterator["Bridge"]:
+    async def bridge(self) -> AsyncIterator[Bridge]:
         """A process that is left in the middle of a rollout is ended, and never used again."""
         bridge = self._idle.pop() if self._idle else await self._start()
         try:
@@ -82,7 +82,7 @@ class Library:
             return SetupError(f"{self.name} cannot run in {self.python}: {cause}")
         return MachineryError(f"{self.name} failed: {cause}")
 
-    async def _start(self) -> "Bridge":
+    async def _start(self) -> Bridge:
         log = tempfile.TemporaryFile()  # noqa: SIM115
         process = await asyncio.create_subprocess_exec(
             *self._argv,

@@ -6,7 +6,7 @@ import signal
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 from germline.adapters.evaluation import results_folder
 from germline.adapters.evaluation.auxiliary import merge, take_reading
@@ -24,9 +24,7 @@ from germline.adapters.sandbox.profile import Profile
 from germline.adapters.sandbox.sandbox import Sandbox
 from germline.evolve.errors import SetupError
 from germline.evolve.results import Trajectory
-
-if TYPE_CHECKING:
-    from germline.adapters.models.gateway import Gateway
+lazy from germline.adapters.models.gateway import Gateway
 
 _STDERR_TAIL = 3000
 _FULL_DISK_BYTES = 2**20
@@ -49,7 +47,7 @@ class Evaluator:
         workers: int,
         hide: Sequence[Path] = (),
         start_paths: Sequence[Path] = (),
-        gateway: "Gateway | None" = None,
+        gateway: Gateway | None = None,
         _kernel: Kernel | None = None,
     ) -> None:
         self._invocation = Invocation(config, task_dir, start_paths)

@@ -75,7 +75,7 @@ def _statements(file: Path, root: Path, seen: set[Path], *, with_lazy: bool) -> 
     try:
         with warnings.catch_warnings(action="ignore"):
             pending = ast.parse(file.read_bytes()).body[::-1]
-    except (OSError, SyntaxError, ValueError, RecursionError):
+    except OSError, SyntaxError, ValueError, RecursionError:
         return  # It may be written for a newer Python. If it is broken, running it will say so.
     while pending:
         node = pending.pop()

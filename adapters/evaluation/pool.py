@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 from germline.adapters.evaluation.config import EvaluatorConfig
 from germline.adapters.evaluation.evaluator import Evaluator
@@ -10,9 +10,7 @@ from germline.adapters.sandbox.config import SandboxConfig
 from germline.adapters.sandbox.launcher import Kernel
 from germline.evolve.executor import Executor, Job
 from germline.evolve.results import Trajectory
-
-if TYPE_CHECKING:
-    from germline.adapters.models.gateway import Gateway
+lazy from germline.adapters.models.gateway import Gateway
 
 
 class LocalPool(Executor):
@@ -28,7 +26,7 @@ class LocalPool(Executor):
         run_dir: Path,
         hide: Sequence[Path] = (),
         start_paths: Sequence[Path] = (),
-        gateway: "Gateway | None" = None,
+        gateway: Gateway | None = None,
         _kernel: Kernel | None = None,
     ) -> None:
         self._evaluator = Evaluator(

@@ -21,7 +21,7 @@ class Lease:
         self,
         port: int,
         model: str,
-        handler: Callable[["Lease", web.BaseRequest], Awaitable[web.StreamResponse]],
+        handler: Callable[[Lease, web.BaseRequest], Awaitable[web.StreamResponse]],
         concurrency: int,
     ) -> None:
         self.port = port

@@ -4,6 +4,8 @@ import re
 from collections.abc import Callable
 from functools import partial
 
+lazy from genai_prices import Usage, calc_price
+
 from germline.adapters.models.config import ModelConfig, Price
 from germline.adapters.models.route import Route
 from germline.adapters.models.wire import Tokens
@@ -40,8 +42,6 @@ def _cost_at(price: Price, tokens: Tokens) -> float:
 
 
 def _list_pricing(config: ModelConfig, model: str, url: str | None) -> Pricing | None:
-    from genai_prices import Usage, calc_price
-
     try:
         found = calc_price(Usage(input_tokens=1_000_000), model, provider_api_url=url)
     except LookupError:

@@ -6,6 +6,7 @@ Left to itself, aiohttp would look this up for each request, and read keys from 
 from contextlib import suppress
 from ipaddress import ip_address, ip_network
 from urllib.parse import quote, unquote_to_bytes, urlsplit
+lazy from urllib.request import getproxies, proxy_bypass
 
 from germline.adapters.models.route import Route
 
@@ -13,8 +14,6 @@ from germline.adapters.models.route import Route
 def find_proxy(route: Route) -> str | None:
     if route.local:
         return None
-    from urllib.request import getproxies, proxy_bypass
-
     address, proxies = urlsplit(route.base_url), getproxies()
     proxy = proxies.get(address.scheme) or proxies.get("all")
     if not proxy or proxy_bypass(address.netloc):

@@ -4,7 +4,10 @@ import asyncio
 import os
 from collections.abc import Callable
 from functools import cached_property
-from typing import TYPE_CHECKING
+lazy import ssl
+
+lazy import aiohttp
+lazy import httpx2
 
 from germline.adapters.models import anthropic_messages
 from germline.adapters.models.failures import Failure, read_failure
@@ -12,11 +15,6 @@ from germline.adapters.models.proxy import find_proxy
 from germline.adapters.models.route import Route
 from germline.adapters.models.wire import MALFORMED, Json, Reply, decode, encode
 from germline.evolve.errors import SetupError
-
-if TYPE_CHECKING:
-    import ssl
-
-    import aiohttp
 
 _CONNECT_SECONDS = 30
 _IDLE_SECONDS = 4
@@ -38,8 +36,6 @@ class Transport:
     async def send(
         self, path: str, read: Callable[[Json], Reply], body: Json, headers: Json
     ) -> Reply | Failure:
-        import aiohttp
-
         # As a session's headers, these would be shown to a proxy too.
         url, headers = self._route.base_url + path, self._headers | headers
         try:
@@ -75,9 +71,7 @@ class Transport:
             await self._session.close()
 
     @cached_property
-    def _session(self) -> "aiohttp.ClientSession":
-        import aiohttp
-
+    def _session(self) -> aiohttp.ClientSession:
         is_secure = self._route.base_url.lower().startswith("https:")
         return aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(
@@ -89,10 +83,8 @@ class Transport:
         )
 
 
-def _trust() -> "ssl.SSLContext":
+def _trust() -> ssl.SSLContext:
     """The system's certificates, on macOS too."""
-    import httpx2
-
     try:
         return httpx2.create_ssl_context()
     except OSError as error:
@@ -125,8 +117,6 @@ def _exported_headers(route: Route) -> dict[str, str]:
 
 
 def _describe(error: BaseException) -> str:
-    import aiohttp
-
     if isinstance(error, aiohttp.InvalidURL):  # Its text could show a proxy's password.
         return "the address, or that of the proxy, is not valid"
     if isinstance(error, aiohttp.ClientResponseError):

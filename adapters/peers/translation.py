@@ -9,7 +9,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from germline.evolve.errors import SetupError
 
-COMPUTED = object()
+COMPUTED = sentinel("COMPUTED")
 """Stands for a value that only running the peer's script would tell."""
 
 

@@ -10,7 +10,7 @@ import time
 from collections.abc import Sequence
 from contextlib import AsyncExitStack
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 from germline.adapters.sandbox.command import Command, Completed, WarmUp
 from germline.adapters.sandbox.config import SandboxConfig
@@ -22,10 +22,8 @@ from germline.adapters.sandbox.paths import real_path
 from germline.adapters.sandbox.profile import Profile
 from germline.adapters.sandbox.repository import throwaway_repository
 from germline.evolve.errors import MachineryError, SetupError
-
-if TYPE_CHECKING:
-    from germline.adapters.models.gateway import Gateway
-    from germline.adapters.models.lease import Lease
+lazy from germline.adapters.models.gateway import Gateway
+lazy from germline.adapters.models.lease import Lease
 
 _GRACE_SECONDS = 10
 """How long past a job's timeout its warden may take to answer."""
@@ -64,7 +62,7 @@ class Sandbox:
         python: Path | None = None,
         modules: Sequence[Path] = (),
         warm_up: WarmUp | None = None,
-        gateway: "Gateway | None" = None,
+        gateway: Gateway | None = None,
         _kernel: Kernel | None = None,
     ) -> None:
         self._config, self._gateway = config, gateway
@@ -147,7 +145,7 @@ class Sandbox:
             slot.warden, slot.edition = await self._launcher.launch(slot.device)
         return slot.warden
 
-    async def _lease(self, warden: Connection, stack: AsyncExitStack) -> "Lease":
+    async def _lease(self, warden: Connection, stack: AsyncExitStack) -> Lease:
         if self._gateway is None:
             raise SetupError("this job calls models, but the run has none: give it --model")
         if self._config.network or not self._launcher.namespaces:
@@ -159,7 +157,7 @@ class Sandbox:
         return lease
 
     async def _run(
-        self, slot: _Slot, command: Command, job: Message, lease: "Lease | None"
+        self, slot: _Slot, command: Command, job: Message, lease: Lease | None
     ) -> Completed:
         fork = command.python and self._launcher.warm_up.start != "fresh"
         interpreter = [self._launcher.executable] if command.python and not fork else []

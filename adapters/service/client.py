@@ -6,7 +6,7 @@ import contextlib
 import os
 from collections.abc import Iterable, Iterator
 from ipaddress import ip_address
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import aiohttp
 from pydantic import TypeAdapter, ValidationError
@@ -27,8 +27,6 @@ from germline.evolve.errors import MachineryError, SetupError
 from germline.store import Snapshot
 from germline.store.secrets import MIN_LENGTH
 from germline.store.transfer import GitObject, added_objects, named_objects
-
-T = TypeVar("T")
 
 POLL_SECONDS = LONGEST_WAIT // 2
 _BATCH_OBJECTS, _BATCH_BYTES = 1000, 4 << 20
@@ -166,7 +164,7 @@ class Client:
         kind = Unreachable if status >= 500 else kinds.get(status, SetupError)
         raise kind(f"the service at {self.url} says: {problem.detail:.1000}")
 
-    def _parse(self, shape: TypeAdapter[T], content: bytes) -> T:
+    def _parse[T](self, shape: TypeAdapter[T], content: bytes) -> T:
         try:
             return shape.validate_json(content)
         except ValidationError:

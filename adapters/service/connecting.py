@@ -4,7 +4,6 @@ import asyncio
 import logging
 import secrets
 import time
-from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
 from germline.adapters.evaluation.config import EvaluatorConfig
@@ -17,9 +16,7 @@ from germline.evolve.errors import SetupError
 from germline.evolve.executor import Executor
 from germline.evolve.text import clip
 from germline.store import Store
-
-if TYPE_CHECKING:
-    from germline.adapters.config import Config
+lazy from germline.adapters.config import Config
 
 log = logging.getLogger("germline")
 
@@ -27,11 +24,11 @@ GREETING_SECONDS = 10
 """How long a run waits for a service that may have been started just before it."""
 
 
-def notifying(store: Store, config: "Config", inner: Executor) -> Executor:
+def notifying(store: Store, config: Config, inner: Executor) -> Executor:
     return Notifying(_client(store, config), _identity(store, config), inner)
 
 
-def on_service(store: Store, config: "Config", evaluator: EvaluatorConfig) -> Executor:
+def on_service(store: Store, config: Config, evaluator: EvaluatorConfig) -> Executor:
     client = _client(store, config)
     offers = block_on(_greet(client, min(GREETING_SECONDS, config.outage_seconds)))
     function = config.evaluator_function
@@ -70,7 +67,7 @@ async def _greet(client: Client, seconds: float) -> list[Offer]:
             await asyncio.sleep(0.2)
 
 
-def _client(store: Store, config: "Config") -> Client:
+def _client(store: Store, config: Config) -> Client:
     url, token = config.eval_service_url, exported_token()
     assert url is not None
     if token is None:
@@ -84,7 +81,7 @@ def _client(store: Store, config: "Config") -> Client:
     return Client(url, token)
 
 
-def _identity(store: Store, config: "Config") -> RunInfo:
+def _identity(store: Store, config: Config) -> RunInfo:
     """The same after a resume, and unlike that of any other run."""
     if (name := store.records.get("run", "id")) is None:
         store.records.put("run", "id", name := secrets.token_hex(8))

@@ -115,7 +115,7 @@ class ServiceExecutor(_Advised):
                     return report.results, await self._client.files(report)
             except Unreachable as error:
                 await self._outage.sit_out(error)
-            except (Busy, Forgotten):
+            except Busy, Forgotten:
                 self._outage.end()
                 await asyncio.sleep(_PAUSE_SECONDS)
             else:

@@ -34,7 +34,7 @@ class Row(BaseModel):
     """The figures of the agent's evaluators."""
 
     @classmethod
-    def of(cls, order: Order, outcome: Observation, added: dict[str, Any]) -> "Row":
+    def of(cls, order: Order, outcome: Observation, added: dict[str, Any]) -> Row:
         known = {"generation", "snapshot", "parents", "subject", "fingerprint"}
         return cls(**order.model_dump(include=known), outcome=outcome, added=added)
 
@@ -54,7 +54,7 @@ class Standing(BaseModel):
     version: int = 0
     """Of what `GET /analysis` answers."""
 
-    def after(self, row: Row, run: RunInfo) -> "Standing":
+    def after(self, row: Row, run: RunInfo) -> Standing:
         changes: dict[str, Any] = {"run": run, "candidates": self.candidates + 1}
         score, best = row.outcome.score, self.best
         record = best.outcome.score if best and best.fingerprint == row.fingerprint else None

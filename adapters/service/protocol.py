@@ -35,7 +35,7 @@ class WireObject(Request):
     content: str = Field(json_schema_extra={"contentEncoding": "base64"})
 
     @classmethod
-    def of(cls, found: GitObject) -> "WireObject":
+    def of(cls, found: GitObject) -> WireObject:
         return cls(kind=found.kind, content=base64.b64encode(found.content).decode())
 
     def decoded(self) -> GitObject:

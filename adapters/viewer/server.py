@@ -96,7 +96,7 @@ def _is_from_this_site(request: web.BaseRequest) -> bool:
 def _json_response(read: Callable[[str], Any], link: str) -> web.Response:
     try:
         return web.json_response(text=to_json(read(link)))
-    except (LookupError, UnicodeError):
+    except LookupError, UnicodeError:
         return web.Response(status=404, text="The run holds no such thing.")
     except StoreError as error:
         return web.Response(status=404, body=str(error).encode(errors="replace"))

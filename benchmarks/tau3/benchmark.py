@@ -9,7 +9,7 @@ from functools import cached_property
 from math import comb
 from pathlib import Path
 from statistics import fmean
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 from pydantic import PositiveInt
 
@@ -23,9 +23,7 @@ from germline.evolve.benchmark import BenchmarkConfig
 from germline.evolve.environment import Environment, Reward
 from germline.evolve.errors import MachineryError, SetupError
 from germline.evolve.results import Results, Task
-
-if TYPE_CHECKING:
-    from germline.adapters.models.lease import Lease
+lazy from germline.adapters.models.lease import Lease
 
 SCRIPT = Path(__file__).resolve().with_name("bridge.py")
 DOMAIN = Path("data/tau2/domains/banking_knowledge")
@@ -128,7 +126,7 @@ class Tau3Banking(EnvironmentBenchmark):
 
 
 class Conversation(Environment):
-    def __init__(self, bridge: Bridge, lease: "Lease", host: Host) -> None:
+    def __init__(self, bridge: Bridge, lease: Lease, host: Host) -> None:
         self._bridge, self._lease = bridge, lease
         # The first and last calls need a request slot. Those between use the waiting agent's.
         self._slots = host.requests

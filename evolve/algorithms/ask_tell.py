@@ -37,7 +37,7 @@ class Scored:
     results: Results = field(repr=False)
     island: int
     """Where its children compete."""
-    inspirations: tuple["Scored", ...] = field(default=(), repr=False)
+    inspirations: tuple[Scored, ...] = field(default=(), repr=False)
     """Other good members, which the islands would show a model beside this parent."""
 
     @property

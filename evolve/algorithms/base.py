@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from itertools import count
 from math import ceil
 from random import Random
-from typing import ClassVar, Literal, TypeVar
+from typing import ClassVar, Literal
 
 from pydantic import PositiveInt
 
@@ -23,7 +23,6 @@ from germline.store import Snapshot
 
 log = logging.getLogger("germline")
 
-T = TypeVar("T")
 
 MAX_LOST_STEPS = 3
 """Steps in a row that failed requests may cost. They are few, and an outage would use them up."""
@@ -56,13 +55,13 @@ def best_first(candidates: Iterable[Scored]) -> list[Scored]:
     return sorted(candidates, key=lambda each: each.rank, reverse=True)
 
 
-def roulette(random: Random, items: Sequence[T], weights: Iterable[float], k: int) -> list[T]:
+def roulette[T](random: Random, items: Sequence[T], weights: Iterable[float], k: int) -> list[T]:
     """Draw with replacement by weight, or evenly if no weight is above zero."""
     shares = [max(0.0, weight) for weight in weights]
     return random.choices(items, shares if any(shares) else None, k=k)
 
 
-def chunks(items: Sequence[T], size: int) -> list[Sequence[T]]:
+def chunks[T](items: Sequence[T], size: int) -> list[Sequence[T]]:
     return [items[start : start + size] for start in range(0, len(items), size)]
 
 
@@ -128,7 +127,7 @@ class TaskAlgorithm(Algorithm):
         self.run.store.records.put(journal.KIND, key, {"reason": reason})
         log.info("Passed over: %s", first_line(reason))
 
-    async def try_each(self, work: Iterable[Awaitable[T]]) -> list[T | None]:
+    async def try_each[T](self, work: Iterable[Awaitable[T]]) -> list[T | None]:
         """Like `gather`, but a refusal gives None. Only if all are refused is the step refused."""
 
         async def attempt(awaitable: Awaitable[T]) -> tuple[T | None, Refused | None]:

@@ -1,7 +1,7 @@
 """Reading a worker's reply as a block of text or as a record. An unusable one is `Refused`."""
 
 import re
-from typing import Annotated, TypeVar
+from typing import Annotated
 
 from pydantic import BaseModel, StringConstraints, ValidationError
 
@@ -11,8 +11,6 @@ from germline.evolve.edits.parts import Listing
 from germline.evolve.edits.replies import Reader
 from germline.evolve.edits.text import split_lines
 from germline.evolve.errors import Refused
-
-Record = TypeVar("Record", bound=BaseModel)
 
 Words = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 """Text that is not blank."""
@@ -49,7 +47,7 @@ def _last_fence(reply: str, tag: str) -> str | None:
     return text if announced or dominant else None
 
 
-def record_in(reply: str, kind: type[Record]) -> Record:
+def record_in[Record: BaseModel](reply: str, kind: type[Record]) -> Record:
     try:
         return kind.model_validate(_without_nulls(parse_json(reply)))
     except ValidationError as invalid:

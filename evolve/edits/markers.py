@@ -61,7 +61,7 @@ def _mentions(text: str) -> tuple[int, ...]:
 def fixed_parts(length: int, editable: Sequence[range]) -> list[slice]:
     """The stretches around the regions, markers included."""
     starts = [0, *(region.stop for region in editable)]
-    return list(map(slice, starts, [*(region.start for region in editable), length]))
+    return list(map(slice, starts, [*(region.start for region in editable), length], strict=True))
 
 
 def check_regions(path: str, before: bytes, after: bytes | None) -> None:

@@ -125,7 +125,7 @@ def _statements(code: str) -> str:
     if brackets.strip(b"\n"):
         changes = (2 * marks.count(b"(") - len(marks) for marks in brackets.split(b"\n"))
         ends = (" " if depth else "\n" for depth in accumulate(changes))
-        code = "".join(map(add, code.split("\n"), ends))
+        code = "".join(map(add, code.split("\n"), ends, strict=True))
     statements = "\n".join(filter(None, _collapsed(code)))
     indents = ",".join(_INDENT.findall("\n" + code))
     return f"{indents};{_tight(statements)}"

@@ -4,7 +4,6 @@ import re
 from collections.abc import Sequence
 from itertools import compress, count
 from operator import ne
-from typing import AnyStr
 
 BOM = "\ufeff"
 
@@ -27,11 +26,11 @@ def indent_of(line: str) -> str:
     return line[: len(line) - len(line.lstrip(" \t"))]
 
 
-def common_ends(old: Sequence[AnyStr], new: Sequence[AnyStr]) -> tuple[int, int]:
+def common_ends[Line: (bytes, str)](old: Sequence[Line], new: Sequence[Line]) -> tuple[int, int]:
     """Count the lines that two versions share at their start, and then at their end."""
     shortest = min(len(old), len(new))
-    head = next(compress(count(), map(ne, old, new)), shortest)
-    tail = next(compress(count(), map(ne, reversed(old), reversed(new))), shortest)
+    head = next(compress(count(), map(ne, old, new, strict=False)), shortest)
+    tail = next(compress(count(), map(ne, reversed(old), reversed(new), strict=False)), shortest)
     return head, min(tail, shortest - head)
 
 

@@ -81,7 +81,7 @@ def test_tuning_alone_gains_30_percent():
             exec(source, namespace)
             circles = evaluate.read_circles(namespace["pack"]())
             evaluate.validate(circles)
-        except (evaluate.Invalid, ArithmeticError):
+        except evaluate.Invalid, ArithmeticError:
             return 0
         return evaluate.measure(circles)["combined_score"]
 

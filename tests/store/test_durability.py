@@ -7,6 +7,7 @@ import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
@@ -172,16 +173,15 @@ def test_git_gc_beside_the_stores_own_packing_loses_no_draft(run):
     assert_sound(run)
 
 
-def test_a_store_closes_and_packs_where_no_thread_can_start(run, monkeypatch):
-    """As at exit under Python 3.12, for a store that was left open."""
-
-    def refuse(thread):
-        raise RuntimeError("can't create new thread at interpreter shutdown")
-
-    with Store.open(run) as store:
-        for _ in range(30):
-            add_candidate(store)
-        monkeypatch.setattr("threading.Thread.start", refuse)
+def test_a_store_left_open_closes_and_packs_at_exit(run):
+    script = (
+        "from support.store_writer import Store, add_candidate, sys\n"
+        "store = Store.open(sys.argv[1])\n"
+        "for _ in range(30): add_candidate(store)\n"
+    )
+    tests = Path(store_writer.__file__).parents[1]
+    done = subprocess.run([sys.executable, "-c", script, run], cwd=tests, capture_output=True)
+    assert (done.returncode, done.stderr) == (0, b"")
     assert not (run / ".git/germline/in-use").exists()
     assert "refs/tags/gen_30" in (run / ".git/packed-refs").read_text()
 

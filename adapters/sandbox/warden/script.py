@@ -81,8 +81,8 @@ def run(argv: list[str]) -> int:
 def _prepare(script: str) -> tuple[str, types.ModuleType]:
     """The folder that leads the import path, and an empty main module."""
     main = types.ModuleType("__main__")
-    vars(main).update(__file__=script, __builtins__=builtins, __cached__=None)
-    main.__loader__ = SourceFileLoader("__main__", script)
+    loader = SourceFileLoader("__main__", script)
+    vars(main).update(__file__=script, __builtins__=builtins, __cached__=None, __loader__=loader)
     return os.path.dirname(os.path.realpath(script)), main
 
 

@@ -15,7 +15,7 @@ class FirstAttempts(Results):
     attempts: int = 0
     tasks: int = 0
 
-    def adding(self, results: Results) -> "FirstAttempts":
+    def adding(self, results: Results) -> FirstAttempts:
         total = self.total + sum(Fraction(each.score or 0) for each in results.trajectories)
         attempts = self.attempts + len(results.trajectories)
         mean = Trajectory(score=float(total / attempts))

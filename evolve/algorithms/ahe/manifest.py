@@ -30,7 +30,7 @@ class Manifest(BaseModel):
     changes: list[Change] | None = None
     predicted_impact: Impact | None = None
 
-    def covering(self, paths: Sequence[str]) -> "Manifest":
+    def covering(self, paths: Sequence[str]) -> Manifest:
         """With each change's predictions filled in. Refused unless it lists exactly these paths."""
         changes, impact = self.changes, self.predicted_impact
         if changes is None and impact:

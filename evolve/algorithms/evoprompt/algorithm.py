@@ -118,7 +118,8 @@ class EvoPrompt(InstructionAlgorithm):
                 child = duplicate.original
             return await self.score(child)
 
-        return await self.gather(map(bear, matings, await self.try_each(map(request, matings))))
+        replies = await self.try_each(map(request, matings))
+        return await self.gather(map(bear, matings, replies, strict=True))
 
     def _record_fates(
         self, children: Sequence[Scored], survivors: Sequence[Scored], elders: Sequence[Scored]
