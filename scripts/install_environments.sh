@@ -19,11 +19,10 @@ harbor() {
     need uv
     if [ ! -x "$root/harbor/bin/python" ]; then
         # uv would otherwise fetch an interpreter from outside the registries.
-        PATH="$PATH$(printf ':%s' "${PYENV_ROOT:-$HOME/.pyenv}"/versions/3.1[23]*/bin)" \
-            uv venv --quiet --no-project --no-python-downloads --python '>=3.12' "$root/harbor"
+        uv venv --quiet --no-project --no-python-downloads --python 3.15 "$root/harbor"
     fi
     uv pip install --quiet --compile-bytecode --python "$root/harbor" \
-        'harbor>=0.25,<0.26' 'podman-compose>=1.5,<2'
+        'harbor>=0.26,<0.27' 'podman-compose>=1.5,<2'
 }
 
 # A podman with settings and storage of its own, and one image: bash and BusyBox.

@@ -38,7 +38,7 @@ class Library:
         if not (self.python.is_file() and os.access(self.python, os.X_OK)):
             raise SetupError(
                 f"there is no interpreter at {self.python}. {self.name} needs an environment of "
-                "its own, with Python 3.12: name its interpreter as benchmark.python"
+                "its own, with Python 3.12 or later: name its interpreter as benchmark.python"
             )
         basics = {name: value for name, value in os.environ.items() if _BASICS.fullmatch(name)}
         # LiteLLM would download its price list, and python-dotenv would load the user's keys.

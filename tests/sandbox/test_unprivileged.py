@@ -17,7 +17,7 @@ AS_NOBODY = {"user": NOBODY, "group": NOBODY, "extra_groups": []}
 def interpreter_for_nobody(env):
     """Root's own interpreter may lie in root's home."""
     system = shutil.which(f"python{sysconfig.get_python_version()}", path=os.defpath)
-    for python in filter(None, (sys.executable, system)):
+    for python in filter(None, (sys.executable, os.path.realpath(sys.executable), system)):
         probe = [python, "-c", "import pytest, germline.adapters.evaluation.pool"]
         try:
             if subprocess.run(probe, env=env, capture_output=True, **AS_NOBODY).returncode == 0:
