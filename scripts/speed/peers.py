@@ -6,6 +6,7 @@ Each has its quickest reasonable settings: diffs only, no embeddings, no summari
 """
 
 import asyncio
+import multiprocessing
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -43,6 +44,8 @@ def openevolve(url: str, candidates: int, concurrency: int) -> None:
     from openevolve import OpenEvolve
     from openevolve.config import Config
 
+    # Under forkserver each worker would import it all again, and its CPU would go uncounted.
+    multiprocessing.set_start_method("fork")
     Path("evaluator.py").write_text(
         "import runpy\n"
         "def evaluate(path):\n"
