@@ -31,8 +31,8 @@ class Rules:
         if not isinstance(components, Mapping) or not components:
             raise StoreError("Rules must map each component's name to a list of patterns")
         tidy = {name: _tidy(name, patterns) for name, patterns in components.items()}
-        self.components: Mapping[str, tuple[str, ...]] = frozendict(dict(sorted(tidy.items())))
-        self.full_scope: Scope = frozendict(dict.fromkeys(self.components, "rw"))
+        self.components: Mapping[str, tuple[str, ...]] = frozendict(sorted(tidy.items()))
+        self.full_scope: Scope = frozendict.fromkeys(self.components, "rw")
         self._hash = hash(tuple(self.components.items()))
         # By the names that they spell out, so that a path is tried against few of them.
         self._by_stem: dict[str, dict[str, list[str]]] = {}
